@@ -1,0 +1,1 @@
+"""Map many checkpoints, on this machine or a Dask cluster."""

@@ -1,0 +1,1 @@
+"""Compiled kernels and their drivers. They know arrays only."""

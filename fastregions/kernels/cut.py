@@ -1,0 +1,198 @@
+"""The serial worker of the exact method: cut the square depth-first, unit by unit.
+
+A cell is always split by its lowest-numbered crossing unit, negative side first, so regions come
+out in pattern order. A node of the tree is named by its *path*, the sides taken to reach it.
+Replaying a path repeats the same arithmetic, so results don't depend on how the work is shared.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from .jit import helper, kernel
+from .network import (
+    BLOCK,
+    CONSTANT,
+    DU,
+    DV,
+    FIRST_BLOCK,
+    FIRST_WORD,
+    N_BLOCKS,
+    TOLERANCE2,
+    Network,
+    accumulate,
+    byte_shift,
+    pack,
+    pick,
+    slot_index,
+)
+from .polygon import SQUARE, area, split, sure_sides
+from .simd import LANES, above, larger, load, lowest_bit, magnitude, multiply_add, smaller, splat
+
+DONE, OUTPUT_FULL, STACK_FULL, POLYGON_FULL = range(4)
+# Columns of Stack.frames. DEPTH is the length of the cell's path.
+LAYER, N_VERTICES, N_CROSSING, DEPTH = range(4)
+
+
+class Stack(NamedTuple):
+    """Cells that wait their turn, one per frame, and scratch space."""
+
+    frames: Array
+    polygons: Array  # (frames + 2, most vertices, 4)
+    crossing: Array  # (frames, slots): the units of the frame's layer still undecided
+    maps: Array  # the base maps; each layer's current map; each frame's share of the next layer's
+    words: Array  # the pattern so far
+    path: Array
+    values: Array
+    slots: Array
+    terms: Array
+
+
+class Output(NamedTuple):
+    patterns: Array
+    ends: Array  # where each region's vertices end
+    areas: Array
+    vertices: Array
+
+
+@helper
+def _enter_layer(network: Network, stack: Stack, top: int, layer: int, maps_at: int) -> tuple[int, int]:
+    """Sort a layer's units into on, off and crossing. Returns (units picked, units crossing)."""
+    maps, polygons, slope = stack.maps, stack.polygons, network.slopes[layer]
+    feeds = layer + 1 < len(network.layers)
+    n_picked = n_crossing = word = top - top
+    for block in range(network.layers[layer, N_BLOCKS]):
+        at = maps_at + block * BLOCK
+        du, dv, constant = load(maps, at + DU), load(maps, at + DV), load(maps, at + CONSTANT)
+        low, high = splat(math.inf), splat(-math.inf)
+        for i in range(stack.frames[top, N_VERTICES]):
+            u, v = splat(polygons[top, i, 0]), splat(polygons[top, i, 1])
+            value = multiply_add(du, u, multiply_add(dv, v, constant))
+            low, high = smaller(value, low), larger(value, high)
+        tolerance2 = load(maps, at + TOLERANCE2)
+        on = above(high * magnitude(high), tolerance2)
+        crossing = on & above(splat(0.0) - tolerance2, low * magnitude(low))
+        word = (word if block & 7 else 0) | on << byte_shift(block)
+        stack.words[network.layers[layer, FIRST_WORD] + (block >> 3)] = word
+        decided = ((255 if slope != 0.0 else on) ^ crossing) if feeds else 0
+        while decided:
+            lane = lowest_bit(decided)
+            decided &= decided - 1
+            gain = 1.0 if (on >> lane) & 1 else slope
+            n_picked = pick(maps, at + lane, block * LANES + lane, gain, stack.slots, stack.terms, n_picked)
+        if crossing:
+            for lane in range(LANES - 1, -1, -1):
+                stack.crossing[top, n_crossing] = block * LANES + lane
+                n_crossing += (crossing >> lane) & 1
+    return n_picked, n_crossing
+
+
+@helper
+def _decide(network: Network, stack: Stack, layer: int, maps_at: int, slot: int, on: int, n_picked: int) -> int:
+    word = network.layers[layer, FIRST_WORD] + (slot >> 6)
+    shift = byte_shift(slot >> 3) + (slot & 7)
+    stack.words[word] = stack.words[word] & ~(1 << shift) | on << shift
+    if layer + 1 == len(network.layers):
+        return n_picked
+    gain = 1.0 if on else network.slopes[layer]
+    return pick(stack.maps, slot_index(maps_at, slot), slot, gain, stack.slots, stack.terms, n_picked)
+
+
+@helper
+def _narrow(
+    network: Network, stack: Stack, top: int, source: int, layer: int, maps_at: int, side: int
+) -> tuple[int, int]:
+    """After a cut, decide the units listed in frame `source` that miss the smaller cell."""
+    maps, polygons = stack.maps, stack.polygons
+    n_picked = n_crossing = top - top
+    for index in range(stack.frames[top, N_CROSSING]):
+        slot = stack.crossing[source, index]
+        on = side
+        if index > 0:  # the first is the unit that made the cut
+            at = slot_index(maps_at, slot)
+            low, high = math.inf, -math.inf
+            for i in range(stack.frames[top, N_VERTICES]):
+                value = maps[at + DU] * polygons[top, i, 0] + maps[at + DV] * polygons[top, i, 1]
+                low, high = value if value < low else low, value if value > high else high
+            low, high = low + maps[at + CONSTANT], high + maps[at + CONSTANT]
+            on = 1 if high * abs(high) > maps[at + TOLERANCE2] else 0
+            if on and low * abs(low) < -maps[at + TOLERANCE2]:
+                stack.crossing[top, n_crossing] = slot
+                n_crossing += 1
+                continue
+        n_picked = _decide(network, stack, layer, maps_at, slot, on, n_picked)
+    return n_picked, n_crossing
+
+
+@kernel
+def cut(network: Network, stack: Stack, out: Output, length: int, floor: int) -> tuple[int, int, int]:
+    """Emit regions from the node `stack.path[:length]` on, within its ancestor at depth `floor`.
+
+    Returns (status, regions emitted, top frame). On OUTPUT_FULL the frames say what is left.
+    """
+    frames, polygons, maps, values = stack.frames, stack.polygons, stack.maps, stack.values
+    current = len(network.base)
+    frame_size = (stack.crossing.shape[1] // LANES) * BLOCK
+    for i in range(4):
+        for column in range(4):
+            polygons[0, i, column] = SQUARE[i, column]
+    # Typed as plain integers from the start, or Numba compiles each helper for the literal too.
+    top = layer = depth = side = source = n_regions = n_vertices = length - length
+    frames[0, N_VERTICES] = 4
+    entering = True
+    while True:
+        last = layer + 1 == len(network.layers)
+        maps_at = (current if layer else 0) + network.layers[layer, FIRST_BLOCK] * BLOCK
+        next_at = (network.layers[layer, FIRST_BLOCK] + network.layers[layer, N_BLOCKS]) * BLOCK
+        if entering:
+            n_picked, n_crossing = _enter_layer(network, stack, top, layer, maps_at)
+        else:
+            n_picked, n_crossing = _narrow(network, stack, top, source, layer, maps_at, side)
+        if not last:
+            so_far = next_at if entering else 2 * current + source * frame_size
+            target = 2 * current + top * frame_size if n_crossing else current + next_at
+            accumulate(network, layer, stack.slots, stack.terms, n_picked, maps, so_far, target)
+        n, source, entering = frames[top, N_VERTICES], top, False
+        frames[top, N_CROSSING], frames[top, LAYER], frames[top, DEPTH] = n_crossing, layer, depth
+
+        if n_crossing:
+            if top + 2 >= len(frames):
+                return STACK_FULL, n_regions, top
+            if n + 2 > polygons.shape[1]:
+                return POLYGON_FULL, n_regions, top
+            at = slot_index(maps_at, stack.crossing[top, 0])
+            du, dv, tolerance, total = maps[at + DU], maps[at + DV], math.sqrt(maps[at + TOLERANCE2]), 0.0
+            for i in range(n):
+                values[i] = du * polygons[top, i, 0] + dv * polygons[top, i, 1] + maps[at + CONSTANT]
+                total += values[i]
+            sides = sure_sides(polygons, top, n, values, du, dv, tolerance)
+            if sides != 3:
+                side = 1 if sides == 1 or (sides == 0 and total > 0) else 0
+                continue
+            n_positive, n_negative = split(polygons, top, n, values, du, dv, tolerance)
+            side = stack.path[depth] if depth < length else 0
+            stack.path[depth] = side
+            depth += 1
+            frames[top, N_VERTICES], frames[top, DEPTH] = n_positive, depth
+            if side == 0:
+                top += 1
+                frames[top, N_VERTICES], frames[top, N_CROSSING] = n_negative, n_crossing
+        elif not last:
+            layer, entering = layer + 1, True
+        else:
+            if n_regions == len(out.ends) or n_vertices + n > len(out.vertices):
+                return OUTPUT_FULL, n_regions, top
+            pack(network.word_bits, stack.words, out.patterns, n_regions)
+            for i in range(n):
+                out.vertices[np.uint64(n_vertices + i), 0] = polygons[top, i, 0]
+                out.vertices[np.uint64(n_vertices + i), 1] = polygons[top, i, 1]
+            n_vertices += n
+            out.ends[n_regions], out.areas[n_regions] = n_vertices, area(polygons, top, n)
+            n_regions += 1
+            if top == 0 or frames[top - 1, DEPTH] <= floor:
+                return DONE, n_regions, top
+            top -= 1
+            layer, depth, source, side, length = frames[top, LAYER], frames[top, DEPTH], top, 1, 0
+            stack.path[depth - 1] = 1

@@ -1,0 +1,169 @@
+"""Vectors of eight float64 for Numba.
+
+LLVM maps them to whatever the processor has. Spelling the vectors out keeps sums in registers and
+turns a comparison into a byte of a pattern, neither of which auto-vectorisation does.
+Loads and stores take a contiguous array and a flat index, and check no bounds.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 8
+Vector = Any  # in annotations: a value that exists only inside compiled code
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+_DOUBLES, _WORDS = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(_I64, LANES)
+
+
+class _VectorType(types.Type):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__(name="float64x8")
+
+
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _DOUBLES)
+
+
+register_model(_VectorType)(_VectorModel)
+_VECTOR = _VectorType()
+
+
+def _operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Make `emit(builder, *values)` callable from kernels. A parameter of None is an array's data."""
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            arguments = [
+                context.make_array(kind)(context, builder, value).data if parameter is None else value
+                for parameter, kind, value in zip(parameters, signature.args, values)
+            ]
+            made = emit(builder, *arguments)
+            return context.get_dummy_value() if result is types.none else made
+
+        def typed(*given: Any) -> Any:
+            return result(*(kind if wanted is None else wanted for wanted, kind in zip(parameters, given))), lower
+
+        # Numba reads an intrinsic's arity from its Python signature.
+        definitions: list[Callable[..., Any]] = [
+            lambda context, a: typed(a),
+            lambda context, a, b: typed(a, b),
+            lambda context, a, b, c: typed(a, b, c),
+            lambda context, a, b, c, d: typed(a, b, c, d),
+        ]
+        definition = definitions[len(parameters) - 1]
+        definition.__name__ = emit.__name__
+        return intrinsic(definition)
+
+    return define
+
+
+def _call(builder: Any, name: str, *values: Any) -> Any:
+    kind = ir.FunctionType(values[0].type, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+
+def _address(builder: Any, data: Any, index: Any, kind: Any = _DOUBLES) -> Any:
+    return builder.bitcast(builder.gep(data, [index]), kind.as_pointer())
+
+
+def _repeat(builder: Any, value: Any, kind: Any) -> Any:
+    first = builder.insert_element(ir.Constant(kind, None), value, _I32(0))
+    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_I32, LANES), None))
+
+
+@_operation(_VECTOR, None, types.int64)
+def load(builder: Any, data: Any, index: Any) -> Any:
+    return builder.load(_address(builder, data, index), align=1)
+
+
+@_operation(types.none, None, types.int64, _VECTOR)
+def store(builder: Any, data: Any, index: Any, vector: Any) -> None:
+    builder.store(vector, _address(builder, data, index), align=1)
+
+
+@_operation(types.none, None, types.int64, types.int64)
+def store_words(builder: Any, data: Any, index: Any, word: Any) -> None:
+    """Write eight copies of a 64-bit word."""
+    builder.store(_repeat(builder, word, _WORDS), _address(builder, data, index, _WORDS), align=1)
+
+
+@_operation(_VECTOR, types.float64)
+def splat(builder: Any, value: Any) -> Any:
+    return _repeat(builder, value, _DOUBLES)
+
+
+@_operation(_VECTOR, _VECTOR, _VECTOR, _VECTOR)
+def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return _call(builder, "llvm.fmuladd.v8f64", a, b, c)
+
+
+@_operation(_VECTOR, _VECTOR)
+def magnitude(builder: Any, a: Any) -> Any:
+    return _call(builder, "llvm.fabs.v8f64", a)
+
+
+@_operation(_VECTOR, _VECTOR, _VECTOR)
+def larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+@_operation(_VECTOR, _VECTOR, _VECTOR)
+def smaller(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+@_operation(_VECTOR, _VECTOR, _VECTOR, _VECTOR, _VECTOR)
+def where_above(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
+
+
+@_operation(types.int64, _VECTOR, _VECTOR)
+def above(builder: Any, a: Any, b: Any) -> Any:
+    """A byte whose bit i is set where lane i of `a` is greater than that of `b`."""
+    return builder.zext(builder.bitcast(builder.fcmp_ordered(">", a, b), ir.IntType(LANES)), _I64)
+
+
+@_operation(types.float64, _VECTOR)
+def largest(builder: Any, vector: Any) -> Any:
+    for distance in (4, 2, 1):
+        order = ir.Constant(ir.VectorType(_I32, LANES), [lane ^ distance for lane in range(LANES)])
+        other = builder.shuffle_vector(vector, vector, order)
+        vector = builder.select(builder.fcmp_ordered(">", vector, other), vector, other)
+    return builder.extract_element(vector, _I32(0))
+
+
+@_operation(_VECTOR, _VECTOR)
+def low_bits_as_exponent(builder: Any, vector: Any) -> Any:
+    shifted = builder.shl(builder.bitcast(vector, _WORDS), ir.Constant(_WORDS, [52] * LANES))
+    return builder.bitcast(shifted, _DOUBLES)
+
+
+@_operation(types.int64, types.int64)
+def lowest_bit(builder: Any, word: Any) -> Any:
+    return builder.cttz(word, ir.IntType(1)(0))
+
+
+@_operation(types.int64, types.int64, types.int64)
+def shift_right(builder: Any, word: Any, count: Any) -> Any:
+    """Shift in zeros. Words are int64 throughout, since Numba turns mixed signs into floats."""
+    return builder.lshr(word, count)
+
+
+def _define_operator(function: Any, instruction: str) -> None:
+    type_callable(function)(lambda context: lambda a, b: _VECTOR if a == b == _VECTOR else None)
+    lower_builtin(function, _VECTOR, _VECTOR)(
+        lambda context, builder, signature, values: getattr(builder, instruction)(*values)
+    )
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")

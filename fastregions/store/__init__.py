@@ -1,0 +1,1 @@
+"""Map files: HDF5, streamed in chunks and written atomically."""

@@ -1,0 +1,1 @@
+"""Experiments over many networks, and the verdicts on their findings."""
