@@ -1,0 +1,70 @@
+"""Normalisers kept in files of their own."""
+
+import json
+import logging
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..arrays import real_array
+from ..errors import PolicyError, naming
+from ..policy import Normalizer
+from .files import read_bytes, reading
+from .pickles import plain, read_pickle
+from .tensor_files import read_npz
+
+_CHOOSE = "Name the right one with --normalizer FILE, or use --no-normalizer."
+_log = logging.getLogger("fastregions")
+
+
+def find_vecnormalize(archive: Path) -> Path | None:
+    """The VecNormalize file that was saved with an SB3 archive."""
+    folder, stem = archive.parent, archive.stem
+    spellings = ("vecnormalize", "vec_normalize")
+    own = [folder / stem / "vecnormalize.pkl", *(folder / f"{stem}_{word}.pkl" for word in spellings)]
+    if step := re.fullmatch(r"(.*)_(\d+)_steps", stem):
+        own.insert(0, folder / f"{step[1]}_vecnormalize_{step[2]}_steps.pkl")
+    for path in own:
+        if path.is_file():
+            return path
+    if step and any(path.name.startswith(f"{step[1]}_vecnormalize_") for path in folder.iterdir()):
+        raise PolicyError(f"other steps of this run have a normaliser, but {own[0].name} is missing. {_CHOOSE}")
+    for path in (folder / f"{word}.pkl" for word in spellings):
+        if path.is_file():
+            if any(other.suffix == ".zip" and other.name != archive.name for other in folder.iterdir()):
+                raise PolicyError(f"{path.name} lies beside several policies, and may be another's. {_CHOOSE}")
+            return path
+    return None
+
+
+def read_normalizer(path: Path, max_bytes: int) -> Normalizer | None:
+    """A VecNormalize pickle, or an npz or JSON file with `mean`, `std` or `var`, and perhaps `clip`."""
+    with naming(f"normaliser {path}"), reading():
+        data = read_bytes(path, max_bytes)
+        if data.startswith(b"\x80"):
+            return _from_vecnormalize(read_pickle(data))
+        fields = read_npz(data, max_bytes) if data.startswith(b"PK") else json.loads(data)
+        known = {"mean", "std", "var", "epsilon", "clip", "count"}
+        if "mean" not in fields or ("std" in fields) == ("var" in fields) or set(fields) - known:
+            raise PolicyError("it must hold `mean`, then `std` or `var`, and at most `epsilon` and `clip` besides.")
+        epsilon = float(fields.get("epsilon", 0.0))
+        std = real_array(fields["std"], "std") + epsilon if "std" in fields else std_of(fields["var"], epsilon)
+        return Normalizer(fields["mean"], std, None if fields.get("clip") is None else float(fields["clip"]))
+
+
+def std_of(variance: Any, epsilon: float) -> Any:
+    return np.sqrt(np.maximum(real_array(variance, "the normaliser's variance") + epsilon, 0.0))
+
+
+def _from_vecnormalize(record: Any) -> Normalizer | None:
+    if not isinstance(record, dict) or not {"norm_obs", "clip_obs", "epsilon"} <= set(record):
+        raise PolicyError("it isn't a VecNormalize pickle. Give the file written by VecNormalize.save.")
+    if not record["norm_obs"]:
+        return None
+    statistics = record["obs_rms"]
+    if "mean" not in statistics:
+        raise PolicyError("it normalises Dict observations. Only flat Box observations can be mapped.")
+    std = std_of(plain(statistics["var"]), float(record["epsilon"]))
+    return Normalizer(plain(statistics["mean"]), std, float(record["clip_obs"]))
