@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 METHODS = ("auto", "exact", "sample")
 Resolution = int | tuple[int, int] | None
-_PIXELS_WORTH_A_THREAD = 1 << 21
+PIXELS_WORTH_A_THREAD = 1 << 21
 _log = logging.getLogger("fastregions")
 
 
@@ -192,7 +192,7 @@ def paint_grid(grid: Grid, label_type: np.dtype[Any], threads: int, counts: Arra
         paint(runs, labels[band[0] : band[1]])
         return runs
 
-    threads = threads if labels.size > _PIXELS_WORTH_A_THREAD else 1
+    threads = threads if labels.size > PIXELS_WORTH_A_THREAD else 1
     rows = 64 * min(8, -(-grid.height // (64 * threads)))
     for runs in map_in_order(paint_band, bands(grid.height, rows), threads):
         if counts is not None:

@@ -1,0 +1,33 @@
+"""Which regions a policy's episodes visit. Always from full states, never from their projections."""
+
+import numpy as np
+
+from ..arrays import Array, as_keys
+from ..region_map import RegionMap
+
+
+def _counted(region_map: RegionMap, states: Array) -> Array:
+    """For 2-D states, those in the window. A slice holds almost no state, so there all of them count."""
+    if states.shape[1] > 2:
+        return np.ones(len(states), bool)
+    low, high = np.array([region_map.window.x, region_map.window.y]).T
+    points = region_map.window.project(states)
+    return np.asarray(((points >= low) & (points <= high)).all(axis=1))
+
+
+def visited_per_episode(region_map: RegionMap) -> list[int]:
+    """The number of distinct regions in each sampled episode."""
+    if (trajectories := region_map.trajectories) is None:
+        return []
+    keys = as_keys(region_map.policy.patterns(trajectories.states))
+    counted = _counted(region_map, trajectories.states)
+    return [len(set(keys[rows][counted[rows]].tolist())) for rows in trajectories.episodes(deterministic=False)]
+
+
+def visits_per_region(region_map: RegionMap) -> Array | None:
+    """How many states of the sampled episodes have each region's pattern."""
+    if (trajectories := region_map.trajectories) is None:
+        return None
+    states = np.concatenate([trajectories.states[rows] for rows in trajectories.episodes(deterministic=False)])
+    regions = region_map.locate(states[_counted(region_map, states)])
+    return np.bincount(regions[regions >= 0], minlength=region_map.n_regions)

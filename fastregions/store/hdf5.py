@@ -1,0 +1,110 @@
+"""The one module that imports h5py: opening files safely, and writing small objects quickly."""
+
+import io
+import os
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from ..arrays import Array
+
+FORMAT, FORMAT_VERSION = "fastregions", 1
+CHUNK = 512
+Group = Any
+_COMPACT_BYTES = 60_000
+_ROWS_PER_CHUNK_BYTES = 1 << 20
+
+
+def open_for_reading(path: Path) -> Group:
+    try:
+        return h5py.File(path, "r")
+    except OSError:
+        # Some file systems refuse locks. Files are replaced, never changed, so none is needed.
+        return h5py.File(path, "r", locking=False)
+
+
+class GuardedFile(io.FileIO):
+    """A file that hides write errors from HDF5, which can crash after one. Its owner checks `error`."""
+
+    error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data).cast("B")
+        size = len(rest)
+        try:
+            while len(rest) and not self.error:
+                rest = rest[os.write(self.fileno(), rest) :]
+        except OSError as error:
+            self.error = error
+        return size
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.error = self.error or error
+            return size or 0
+
+
+def open_for_writing(file: GuardedFile) -> Group:
+    # From 1.10 on, every object header and chunk index carries a checksum.
+    return h5py.File(file, "r+" if os.fstat(file.fileno()).st_size else "w", libver=("v110", "v110"))
+
+
+@cache
+def _properties(kind: str) -> Any:
+    properties = h5py.h5p.create(h5py.h5p.GROUP_CREATE if kind == "group" else h5py.h5p.DATASET_CREATE)
+    properties.set_obj_track_times(False)
+    if kind == "compact":
+        properties.set_layout(h5py.h5d.COMPACT)
+    return properties
+
+
+@cache
+def _types(dtype: np.dtype[Any]) -> tuple[Any, Any]:
+    """(type in the file, type in memory)"""
+    return h5py.h5t.py_create(dtype, logical=True), h5py.h5t.py_create(dtype)
+
+
+def add_group(parent: Group, name: str) -> Group:
+    return h5py.Group(h5py.h5g.create(parent.id, name.encode(), gcpl=_properties("group")))
+
+
+def add_arrays(group: Group, arrays: Mapping[str, Array | None]) -> None:
+    """Store arrays under a checksum: small ones in their object header, the rest in Fletcher chunks."""
+    for name, values in arrays.items():
+        if values is None:
+            continue
+        values = np.require(values, requirements="C")
+        properties = _properties("compact")
+        if values.nbytes > _COMPACT_BYTES:
+            properties = _properties("chunked").copy()
+            n_chunks = -(-values.nbytes // _ROWS_PER_CHUNK_BYTES)
+            properties.set_chunk((-(-len(values) // n_chunks), *values.shape[1:]))
+            properties.set_fletcher32()
+        stored, in_memory = _types(values.dtype)
+        space = h5py.h5s.create_simple(values.shape)
+        dataset = h5py.h5d.create(group.id, name.encode(), stored, space, dcpl=properties)
+        if values.size:
+            dataset.write(h5py.h5s.ALL, h5py.h5s.ALL, values, mtype=in_memory)
+
+
+def add_attributes(group: Group, attributes: Mapping[str, str | int]) -> None:
+    scalar = h5py.h5s.create(h5py.h5s.SCALAR)
+    for name, value in attributes.items():
+        array = np.array(value, h5py.string_dtype() if isinstance(value, str) else np.int64)
+        stored, in_memory = _types(array.dtype)
+        h5py.h5a.create(group.id, name.encode(), stored, scalar).write(array, mtype=in_memory)
+
+
+def add_labels(group: Group, shape: tuple[int, int], dtype: np.dtype[Any]) -> Any:
+    """An empty label grid, whose chunks are then written already deflated."""
+    properties = _properties("chunked").copy()
+    properties.set_chunk(tuple(min(CHUNK, side) for side in shape))
+    properties.set_deflate(1)
+    space = h5py.h5s.create_simple(shape)
+    return h5py.Dataset(h5py.h5d.create(group.id, b"labels", _types(dtype)[0], space, dcpl=properties))
