@@ -27,6 +27,7 @@ from .options import MapOptions
 
 COLUMNS = ("source", "epoch", "status", "error", "map_file", "method", "cell_kind", "n_regions", "n_sampled_regions")
 Row = dict[str, Any]
+_PARAMETERS_KEPT = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class _Run:
         self.job, self.options, self.threads, self.progress = job, job.options, threads, progress
         self.rows: dict[Path, Row] = {}
         self.wanted: dict[int, tuple[Path, str]] = {}
-        self._loaded: tuple[Path, Policy] | None = None
+        self._loaded: dict[Path, Policy] = {}
 
     def run(self) -> list[Row]:
         job = self.job
@@ -108,10 +109,13 @@ class _Run:
                 del self.rows[source]
 
     def _load(self, source: Path) -> Policy:
-        """Only the latest policy is kept, so that memory doesn't follow the length of the run."""
-        if self._loaded is None or self._loaded[0] != source:
-            self._loaded = source, load(source, self.options.load)
-        return self._loaded[1]
+        """Only so many policies are kept, so that memory doesn't follow the length of the run."""
+        if source not in self._loaded:
+            policy = load(source, self.options.load)
+            if len(self._loaded) * max(policy.n_parameters, 4096) > _PARAMETERS_KEPT:
+                self._loaded.popitem()
+            self._loaded[source] = policy
+        return self._loaded[source]
 
     def _enlist(self, source: Path) -> None:
         policy = self._load(source)
