@@ -1,0 +1,77 @@
+"""GIF and MP4 over epochs."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from ..arrays import Array
+from ..errors import OutputError, missing_extra
+from ..store.atomic import replacing
+from ..store.reader import MapFile
+from .figures import add_colorbar, add_legend, new_figure, shared_scale, shortened
+from .maps import plot_map
+
+_SCALE_SAMPLES = 12
+
+
+def frames(
+    runs: Sequence[tuple[str, MapFile]], epochs: Sequence[int], style: Mapping[str, Any], progress: Callable[[float], None]
+) -> Iterator[Array]:
+    """An RGB image per epoch, with the runs side by side. A run that lacks the epoch shows its latest before it."""
+    columns = min(len(runs), 3)
+    figure, grid = new_figure(-(-len(runs) // columns), columns, 5.0, 4.3, dpi=100)
+    axes = list(grid.flat)[: len(runs)]
+    for spare in list(grid.flat)[len(runs) :]:
+        spare.set_visible(False)
+    step = max(1, len(epochs) // _SCALE_SAMPLES)
+
+    def at(maps: MapFile, epoch: int) -> Any:
+        return maps[max((held for held in maps.epochs if held <= epoch), default=maps.epochs[0])]
+
+    scale = add_colorbar(figure, grid, shared_scale([at(maps, e) for _, maps in runs for e in epochs[::-step]], style))
+    for done, epoch in enumerate(epochs):
+        for (name, maps), ax in zip(runs, axes):
+            # Removing what was drawn is much quicker than clearing the Axes, ticks and all.
+            for artist in [*ax.images, *ax.collections, *ax.lines]:
+                artist.remove()
+            plot_map(region_map := at(maps, epoch), ax, **style, **scale)
+            ax.set_title(f"{shortened(name, 50)}\nepoch {region_map.epoch}: {ax.get_title()}", fontsize=10, y=1.0)
+        if done == 0:
+            add_legend(figure, axes)
+        figure.canvas.draw()
+        figure.set_layout_engine("none")  # or the frame would shift with each title
+        yield np.array(figure.canvas.buffer_rgba())[..., :3]  # type: ignore[attr-defined]
+        progress((done + 1) / len(epochs))
+
+
+def write_gif(images: Iterator[Array], path: Path, fps: float) -> None:
+    first, *rest = (
+        Image.fromarray(image).quantize(255, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE) for image in images
+    )
+    with replacing(path) as temporary:
+        first.save(temporary, "GIF", save_all=True, append_images=rest, duration=1000 / fps, loop=0, optimize=False)
+
+
+def write_mp4(images: Iterator[Array], path: Path, fps: float) -> None:
+    try:
+        import imageio_ffmpeg
+    except ImportError:
+        raise missing_extra("MP4", "video") from None
+    first = next(images)
+    height, width = (side - side % 2 for side in first.shape[:2])  # H.264 needs even sides
+    with replacing(path) as temporary:
+        video = imageio_ffmpeg.write_frames(
+            str(temporary.absolute()), (width, height), fps=fps, quality=7, macro_block_size=2, output_params=["-f", "mp4"]
+        )
+        try:
+            video.send(None)
+            video.send(first[:height, :width].tobytes())
+            for image in images:
+                video.send(image[:height, :width].tobytes())
+        finally:
+            video.close()
+        if b"moov" not in temporary.read_bytes():  # the index, which ffmpeg writes last
+            raise OutputError(f"{path}: ffmpeg couldn't finish it. Check the free space.")

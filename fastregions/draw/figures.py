@@ -1,0 +1,140 @@
+"""Whole figures for the commands: panels of maps, curves and comparisons."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.cm import ScalarMappable
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from ..errors import SettingsError
+from ..region_map import RegionMap
+from ..store.atomic import replacing
+from ..text import Row
+from ..window import pixel_centres
+from .colors import coloring
+from .comparison import plot_action_difference, plot_area_distributions
+from .curves import NAMES, plot_measure
+from .maps import literal, plot_map
+from .raster import field_image, zoomed_view
+
+_MOST_PANELS = 144
+
+
+class Panel(NamedTuple):
+    region_map: RegionMap
+    caption: str
+    layer: int | None = None
+
+
+def new_figure(rows: int, columns: int, width: float, height: float, dpi: int = 150) -> tuple[Figure, Any]:
+    """A figure of `rows` × `columns` Axes, each about `width` × `height` inches. It needs no display."""
+    figure = Figure((columns * width + 0.6, rows * height + 0.7), dpi, layout="constrained")
+    FigureCanvasAgg(figure)
+    return figure, figure.subplots(rows, columns, squeeze=False)
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    with replacing(path) as temporary:
+        figure.savefig(temporary, format=path.suffix[1:].lower())
+
+
+def shortened(name: str, length: int) -> str:
+    return literal(name if len(name) <= length else f"…{name[1 - length :]}")
+
+
+def shared_scale(maps: Sequence[RegionMap], style: Mapping[str, Any]) -> tuple[ScalarMappable, str, int] | None:
+    """One colour scale for several maps, with its label and number of categories; None for patterns."""
+    if style.get("color", "pattern") == "pattern":
+        return None
+    found, categories = [], 0
+    for region_map in maps:
+        colors = coloring(region_map, style["color"], style.get("component", 0))
+        view = zoomed_view(region_map.window, style.get("x"), style.get("y"))
+        values = colors.per_region
+        if colors.of_states:
+            values = field_image(colors.of_states, view, pixel_centres(view.x, 96), pixel_centres(view.y, 96))
+        found.append(np.ravel(colors.limits or np.asarray(values)))
+        categories = max(categories, colors.categories)
+    colormap, norm = colors._replace(limits=None, categories=categories).scale(np.concatenate(found))
+    return ScalarMappable(norm, colormap), colors.label, categories
+
+
+def add_colorbar(figure: Figure, axes: Any, scale: tuple[ScalarMappable, str, int] | None) -> dict[str, Any]:
+    """Returns the arguments that put `plot_map` on that scale."""
+    if scale is None:
+        return {}
+    mappable, label, categories = scale
+    ticks = MaxNLocator(integer=True) if categories else None
+    figure.colorbar(mappable, ax=axes, label=label, ticks=ticks, aspect=20 * len(axes))
+    return {"limits": mappable.get_clim(), "colorbar": False}
+
+
+def add_legend(figure: Figure, axes: Sequence[Axes]) -> None:
+    entries = {label: handle for ax in axes for handle, label in zip(*ax.get_legend_handles_labels())}
+    if entries:
+        columns = min(len(entries), int(figure.get_figwidth() / 1.35))
+        legend = figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False, fontsize=9)
+        for line in legend.get_lines():
+            line.set_linewidth(1.5)
+
+
+def map_figure(panels: Sequence[Sequence[Panel]], style: Mapping[str, Any], dpi: int = 150) -> Figure:
+    """Rows of maps. `style` goes to `plot_map`."""
+    rows, columns = len(panels), max(map(len, panels))
+    if rows * columns > _MOST_PANELS:
+        raise SettingsError(f"{rows * columns} panels are too many for a figure. Choose fewer, or write a GIF.")
+    side = 6.0 if rows * columns == 1 else 4.4 if columns <= 2 and rows <= 2 else 3.2
+    figure, axes = new_figure(rows, columns, side * 1.08, side * 0.92, dpi)
+    maps = [panel.region_map for row in panels for panel in row]
+    # Panels share a scale, unless they differ in what the colours would mean.
+    alike = len({(each.policy.head.discrete, each.policy.layers[-1][1].size) for each in maps}) == 1
+    layered = any(panel.layer for row in panels for panel in row)
+    scale = add_colorbar(figure, axes, shared_scale(maps, style)) if len(maps) > 1 and alike and not layered else {}
+    for row, row_axes in zip(panels, axes):
+        for panel, ax in zip(row, row_axes):
+            plot_map(panel.region_map, ax, layer=panel.layer, **style, **scale)
+            caption = shortened(panel.caption, int(side * 11))
+            ax.set_title(f"{caption}\n{ax.get_title()}".strip(), fontsize=10)
+            if len({each.window for each in maps}) == 1:
+                ax.label_outer()
+        for ax in row_axes[len(row) :]:
+            ax.set_visible(False)
+    add_legend(figure, list(axes.flat))
+    return figure
+
+
+def curves_figure(rows: Sequence[Row]) -> Figure:
+    """Generated, visited and ratio against epoch. Files that differ only in a seed number form one line."""
+    groups = defaultdict(list)
+    for row in rows:
+        groups[re.sub(r"seed([-_]?)\d+", r"seed\1*", row["file"])].append(row)
+    measures = [name for name in NAMES if any(row[name] is not None for row in rows)]
+    figure, axes = new_figure(1, len(measures), 4.0 if len(measures) > 1 else 6.0, 3.2 + 0.2 * len(groups))
+    for measure, ax in zip(measures, axes[0]):
+        for group in groups.values():
+            plot_measure(group, measure, ax)
+    counts = [len({row["file"] for row in group}) for group in groups.values()]
+    labels = [shortened(name, 50) + f" (mean ± std of {count})" * (count > 1) for name, count in zip(groups, counts)]
+    figure.legend(axes[0, 0].lines, labels, loc="outside lower center", frameon=False, fontsize=9)
+    return figure
+
+
+def comparison_figure(first: Panel, second: Panel, with_actions: bool, vector: bool) -> Figure:
+    figure, axes = new_figure(2, 2, 4.8, 4.0)
+    for panel, letter, ax in zip((first, second), "AB", axes[0]):
+        plot_map(panel.region_map, ax, color="action", vector=vector)
+        ax.set_title(f"{letter}: {shortened(panel.caption, 40)}\n{ax.get_title()}", fontsize=10)
+    plot_area_distributions([first.region_map, second.region_map], axes[1, 1], labels=["A", "B"])
+    if with_actions:
+        plot_action_difference(first.region_map, second.region_map, axes[1, 0])
+    else:
+        axes[1, 0].set_axis_off()
+        axes[1, 0].text(0.5, 0.5, "No states or actions in common", ha="center")
+    return figure

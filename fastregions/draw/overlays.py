@@ -1,0 +1,128 @@
+"""What is drawn over a map: boundaries, trajectories, and the head's own lines."""
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgba
+from matplotlib.patheffects import withStroke
+
+from ..arrays import Array
+from ..errors import SettingsError
+from ..measure.geometry import in_unit_square, shared_edges
+from ..region_map import RegionMap
+from ..window import Window
+from .raster import field_image
+
+_CONTOUR_GRID = 384
+_SATURATED = 0.99  # of tanh's range, which it never quite reaches
+_INK = 0.12  # the most of the picture that boundary lines may cover
+
+
+def _layer_of(region_map: RegionMap, pairs: Array) -> Array:
+    """The layer whose unit parts each pair of regions: the first to differ. The input clip is one past the last."""
+    policy = region_map.policy
+    differ = region_map.patterns[pairs[:, 0]] ^ region_map.patterns[pairs[:, 1]]
+    ends = np.cumsum([0, *policy.hidden, policy.n_bits - sum(policy.hidden)])
+    layers = np.zeros(len(pairs), int)
+    for layer in [*reversed(range(len(policy.hidden))), len(policy.hidden)]:
+        bits = np.arange(policy.n_bits)
+        layers[(differ & np.packbits((bits >= ends[layer]) & (bits < ends[layer + 1]))).any(axis=1)] = layer
+    return layers
+
+
+def _pixel_edges(labels: Array, view: Window) -> tuple[Array, Array]:
+    """The edges between unlike pixels, and the regions on their two sides."""
+    x, y = np.linspace(*view.x, labels.shape[1] + 1), np.linspace(*view.y, labels.shape[0] + 1)
+    i, j = np.nonzero(labels[1:] != labels[:-1])
+    k, m = np.nonzero(labels[:, 1:] != labels[:, :-1])
+    ends = np.r_[np.c_[x[j], y[i + 1], x[j + 1], y[i + 1]], np.c_[x[m + 1], y[k], x[m + 1], y[k + 1]]]
+    return ends.reshape(-1, 2, 2), np.r_[np.c_[labels[i, j], labels[i + 1, j]], np.c_[labels[k, m], labels[k, m + 1]]]
+
+
+def draw_boundaries(ax: Axes, region_map: RegionMap, view: Window, labels: Array, by_layer: bool, side: float) -> None:
+    """`side` is the picture's size in points. Lines thin out as they multiply, so that they never drown it."""
+    polygons = region_map.polygons
+    ends, pairs = shared_edges(polygons, region_map.window) if polygons else _pixel_edges(labels, view)
+    square = in_unit_square(ends, view)
+    seen = ((square.max(axis=1) > 0) & (square.min(axis=1) < 1)).all(axis=1)
+    ends, pairs = ends[seen], pairs[seen]
+    length = np.linalg.norm(np.diff(square[seen].clip(0, 1), axis=1), axis=2).sum()
+    width = min(0.9 if by_layer else 0.5, (2.5 if by_layer else 1) * _INK * side / max(length, 1))
+    depth = len(region_map.policy.hidden)
+    layers = _layer_of(region_map, pairs) if by_layer else np.zeros(len(pairs), int)
+    for layer in np.unique(layers).tolist():
+        color = colormaps["turbo"](0.03 + 0.92 * layer / max(depth - 1, 1)) if by_layer else to_rgba("#1a1a1a")
+        lines = LineCollection(
+            list(ends[layers == layer]),
+            colors=["black" if layer == depth else color],
+            linewidths=width,
+            snap=False,
+            rasterized=polygons is None,
+            zorder=2 - layer / (depth + 1),
+            label=("input clip" if layer == depth else f"layer {layer + 1}") if by_layer else None,
+        )
+        ax.add_collection(lines, autolim=False)
+
+
+def draw_trajectories(ax: Axes, region_map: RegionMap) -> None:
+    if (trajectories := region_map.trajectories) is None:
+        return
+    window = region_map.window
+    halo = [withStroke(linewidth=2.4, foreground="white", alpha=0.7)]
+    paths = [window.project(trajectories.states[rows]) for rows in trajectories.episodes(deterministic=True)]
+    name = "trajectory" if region_map.policy.state_dim == 2 else "trajectory, projected"
+    for index, path in enumerate(paths):
+        ax.plot(*path.T, color="black", linewidth=1.2, path_effects=halo, zorder=4, label=None if index else name)
+    marks = [("start", "o", "#1746d1", 6, [path[0] for path in paths])]
+    if goal := region_map.policy.info.goal:
+        marks.append(("goal", "*", "#e0161b", 14, list(window.project([goal]))))
+    marks.append(("end", "o", "black", 4.5, [path[-1] for path in paths]))
+    for label, marker, color, size, points in marks:
+        ax.plot(*np.transpose(points), marker, color=color, ms=size, mec="white", mew=0.6, zorder=5, label=label)
+
+
+def _contours(ax: Axes, x: Array, y: Array, margins: list[Array], label: str, style: str) -> None:
+    """Draw where each margin changes sign."""
+    crossing = [margin for margin in margins if margin.min() < 0 < margin.max()]
+    for margin in crossing:
+        for color, width, line in (("white", 2.4, "solid"), ("black", 1.1, style)):
+            ax.contour(x, y, margin, [0], colors=color, linewidths=width, linestyles=line, zorder=3)
+    if crossing:
+        ax.plot([], [], color="black", linewidth=1.1, linestyle=style, label=label)
+
+
+def _outputs(region_map: RegionMap, view: Window) -> tuple[Array, Array, Array]:
+    x, y = np.linspace(*view.x, _CONTOUR_GRID), np.linspace(*view.y, _CONTOUR_GRID)
+    return x, y, field_image(region_map.policy.output, view, x, y)
+
+
+def draw_saturation(ax: Axes, region_map: RegionMap, view: Window, component: int) -> None:
+    head = region_map.policy.head
+    if head.kind not in ("clip", "tanh"):
+        raise SettingsError(f"a {head.kind} head doesn't saturate. Leave out --saturation.")
+    x, y, outputs = _outputs(region_map, view)
+    if not 0 <= component < outputs.shape[2]:
+        raise SettingsError(f"there is no action {component}. Choose --component from 0 to {outputs.shape[2] - 1}.")
+    limit = min(float(np.arctanh(_SATURATED)), head.mean_clip or np.inf)
+    low, high = (head.low, head.high) if head.kind == "clip" else (-limit, limit)
+    margin = np.maximum(outputs - high, low - outputs)[..., component]
+    if margin.max() > 0:
+        with_hatch = ax.contourf(x, y, margin, [0, np.inf], colors="none", hatches=["//"], zorder=3)
+        with_hatch.set_hatchcolor((0, 0, 0, 0.3))  # type: ignore[attr-defined,unused-ignore]
+    _contours(ax, x, y, [margin], "saturated (hatched)", "dashed")
+
+
+def draw_decisions(ax: Axes, region_map: RegionMap, view: Window) -> None:
+    head = region_map.policy.head
+    if not head.discrete:
+        raise SettingsError("its actions are continuous, so it has no decision boundaries. Leave out --decisions.")
+    x, y, outputs = _outputs(region_map, view)
+    margins = list(np.moveaxis(outputs, 2, 0))
+    if head.kind != "binary":
+        margins = [
+            group[..., option] - np.delete(group, option, axis=2).max(axis=2)
+            for group in head._split(outputs)
+            for option in range(group.shape[2] - 1)
+        ]
+    _contours(ax, x, y, margins, "decision boundary", "solid")
