@@ -6,9 +6,13 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..batching.executors import run_tasks
+from ..batching.job import Job, Row
+from ..batching.options import MapOptions
 from ..errors import DataError, OutputError, naming
 from ..loading.checkpoints import METADATA_KEY, checkpoint_bytes
 from ..loading.files import reading
@@ -16,6 +20,7 @@ from ..loading.names import natural_order
 from ..store.atomic import claim, clear_leftovers, write_file, writing
 from ..store.writer import snapshot_of
 from ..text import csv_text
+from ..threads import thread_count
 from .config import TrainConfig, read_toml
 
 if TYPE_CHECKING:
@@ -23,6 +28,7 @@ if TYPE_CHECKING:
 
 CONFIG_FILE, STATE_FILE, LOG_FILE, MAPS_FILE = "config.toml", "resume.safetensors", "log.csv", "maps.h5"
 _SAVE_SECONDS = 0.5
+_MAPS_WORTH_WORKERS = 150
 _log = logging.getLogger("fastregions")
 
 
@@ -54,6 +60,25 @@ def train(
     finally:
         torch.set_num_threads(threads)
     return {seed: epoch for seed, epoch in zip(config.seeds, trainer.diverged_at.tolist()) if epoch}
+
+
+def map_run(config: TrainConfig, folder: Path, options: MapOptions, progress: Callable[[float], None]) -> list[list[Row]]:
+    """Bring each seed's map file up to date. Returns the rows of each."""
+    folders = [seed_folder(folder, seed) for seed in config.seeds]
+    jobs = [Job(checkpoints_in(seed), seed / MAPS_FILE, options, in_batch=True) for seed in folders]
+    if len(jobs) == 1 or thread_count() == 1 or config.epochs * len(jobs) < _MAPS_WORTH_WORKERS:
+        return [job.run(None, partial(_share, progress, done, len(jobs))) for done, job in enumerate(jobs)]
+    finished = {}
+    for job, report in run_tasks(jobs, None, None):
+        if report.error:
+            raise OutputError(f"{job.output}: {report.error}")
+        finished[job.output] = report.result
+        progress(len(finished) / len(jobs))
+    return [finished[job.output] for job in jobs]
+
+
+def _share(progress: Callable[[float], None], done: int, total: int, part: float) -> None:
+    progress((done + part) / total)
 
 
 def _prepare_folder(config: TrainConfig, folder: Path, force: bool) -> None:
