@@ -24,7 +24,8 @@ def default_window(
 
     `states` are visited states, the last resort for ranges and for the slice's position.
     """
-    saved, notes = policy.info.window, []
+    saved = policy.info.window
+    notes: dict[str, str] = {}
     axes = axes or (saved.axes if saved else (0, 1))
     Window((0, 1), (0, 1), axes, [0.0] * policy.state_dim).plane(policy.state_dim)
     ranges = []
@@ -37,16 +38,17 @@ def default_window(
                     "Give one with --x LO HI --y LO HI."
                 )
             given = found[0]
-            notes.append(f"{name} from {found[1]}")
+            notes[found[1]] = f"{notes[found[1]]} and y" if found[1] in notes else name
         ranges.append(given)
+    said = [f"{names} from {source}" for source, names in notes.items()]
     if at is None and policy.state_dim > 2:
-        others = {axis: _range_of(policy, axis, states) for axis in range(policy.state_dim)}
-        at = saved.at if saved else [sum(found[0]) / 2 if found else 0.0 for found in others.values()]
-        sources = {found[1] if found else "0" for axis, found in others.items() if axis not in axes}
-        notes.append(f"other axes held at {'the saved state' if saved else 'the middle of ' + ' or '.join(sorted(sources))}")
+        spans = [_range_of(policy, axis, states) for axis in range(policy.state_dim)]
+        at = saved.at if saved else [sum(span[0]) / 2 if span else 0.0 for span in spans]
+        sources = {f"the middle of {span[1]}" if span else "0" for axis, span in enumerate(spans) if axis not in axes}
+        said.append(f"other axes held at {' or '.join(sorted(sources))}")
     window = Window(ranges[0], ranges[1], axes, at)
     window.plane(policy.state_dim)
-    return window, "; ".join(notes).replace("the middle of 0", "0")
+    return window, "; ".join(said)
 
 
 def _range_of(policy: Policy, axis: int, states: Array | None) -> tuple[Range, str] | None:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from .ppo import Trainer
 
 CONFIG_FILE, STATE_FILE, LOG_FILE, MAPS_FILE = "config.toml", "resume.safetensors", "log.csv", "maps.h5"
+MEASURES_FILE = "measures.json"
 _SAVE_SECONDS = 0.5
 _MAPS_WORTH_WORKERS = 150
 _log = logging.getLogger("fastregions")
@@ -84,7 +85,7 @@ def _share(progress: Callable[[float], None], done: int, total: int, part: float
 def _prepare_folder(config: TrainConfig, folder: Path, force: bool) -> None:
     settings = folder / CONFIG_FILE
     seeds = [path for path in folder.glob("seed-*") if path.is_dir()]
-    companions = [path for seed in seeds for path in (seed / LOG_FILE, seed / MAPS_FILE, snapshot_of(seed / MAPS_FILE))]
+    companions = [path for seed in seeds for path in (seed / LOG_FILE, seed / MEASURES_FILE, seed / MAPS_FILE, snapshot_of(seed / MAPS_FILE))]
     earlier = [folder / STATE_FILE, *companions, *(path for seed in seeds for path in checkpoints_in(seed))]
     if not force and settings.exists():
         with naming(settings):

@@ -88,7 +88,7 @@ def _run_locally(tasks: Sequence[AnyTask], jobs: int | None) -> Iterator[tuple[A
 
     # One process to a pool, so that a death is pinned on the task that was running.
     def new_pool() -> Any:
-        limits = dict.fromkeys(_BLAS_THREADS, "1")
+        limits = dict.fromkeys(_BLAS_THREADS, "1") | {"FASTREGIONS_THREADS": str(threads)}
         return ProcessPoolExecutor(1, initializer=_start_worker, initargs=(os.getpid(),), env=limits)
 
     waiting = [(task, False) for task in reversed(tasks)]

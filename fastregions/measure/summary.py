@@ -19,6 +19,14 @@ if TYPE_CHECKING:
     from ..store.reader import MapFile
 
 _PATH_KINDS = ("own", "fixed", "random", "lines")
+_EPISODE_MEASURES = ("return", "sampled_return", "visited", "visited_std", "ratio")
+_PATH_MEASURES = tuple(f"{name}_{kind}" for kind in _PATH_KINDS for name in MEASURES)
+MEASURE_NAMES = (
+    *("n_regions", "n_sampled_regions", "n_missed_regions", "n_plane_regions"),
+    *("dead_units", "always_on_units", "boundary_per_area", "births", "deaths"),
+    *_EPISODE_MEASURES,
+    *_PATH_MEASURES,
+)
 _MOST_PLANE_REGIONS = 3_000_000
 _log = logging.getLogger("fastregions")
 
@@ -88,7 +96,7 @@ def _plane_regions(region_map: RegionMap) -> int | None:
 
 
 def _episode_measures(region_map: RegionMap) -> dict[str, float | None]:
-    row: dict[str, float | None] = dict.fromkeys(["return", "sampled_return", "visited", "visited_std", "ratio"])
+    row: dict[str, float | None] = dict.fromkeys(_EPISODE_MEASURES)
     if (trajectories := region_map.trajectories) is None:
         return row
     if (rewards := trajectories.rewards) is not None:
@@ -102,7 +110,7 @@ def _episode_measures(region_map: RegionMap) -> dict[str, float | None]:
 
 
 def _path_measures(region_map: RegionMap, paths: dict[str, list[Array]] | None) -> dict[str, float | None]:
-    row: dict[str, float | None] = {f"{name}_{kind}": None for kind in _PATH_KINDS for name in MEASURES}
+    row: dict[str, float | None] = dict.fromkeys(_PATH_MEASURES)
     if paths and region_map.cell_kind == "linear":
         cutter = PathCutter(region_map.policy)
         for kind, states in ({"own": own_paths(region_map.trajectories)} | paths).items():

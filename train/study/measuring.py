@@ -1,0 +1,91 @@
+"""One configuration of a study: train it, then measure every checkpoint."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...batching.job import Job
+from ...batching.options import MapOptions
+from ...default_window import default_window
+from ...errors import DataError, naming
+from ...loading.files import reading
+from ...loading.load import load_policy
+from ...mapping import map_regions
+from ...measure.geometry import in_unit_square
+from ...measure.summary import paths_for, summary_row
+from ...region_map import RegionMap
+from ...store.atomic import write_file
+from ...trajectories import rollout
+from ..config import TrainConfig
+from ..run import MAPS_FILE, MEASURES_FILE, checkpoints_in, seed_folder, train
+
+GRID = 300  # the paper's
+_GOAL_REACH = 0.05  # of the window's sides
+_PATH_POINTS = 200
+
+
+@dataclass(frozen=True)
+class StudyRun:
+    config: TrainConfig
+    folder: Path
+    keep_maps: bool
+    force: bool
+
+    def run(self, threads: int) -> None:
+        train(self.config, self.folder, self.force)
+        for seed in self.config.seeds:
+            folder = seed_folder(self.folder, seed)
+            if not (folder / MEASURES_FILE).exists():
+                write_file(folder / MEASURES_FILE, json.dumps(_measure(checkpoints_in(folder), self.config.env, threads)))
+            if self.keep_maps:
+                Job(checkpoints_in(folder), folder / MAPS_FILE, MapOptions(), in_batch=True).run(threads)
+
+
+def read_measures(folder: Path, seed: int) -> list[dict[str, Any]]:
+    with naming(path := seed_folder(folder, seed) / MEASURES_FILE), reading(DataError):
+        return list(json.loads(path.read_text()))
+
+
+def map_checkpoint(path: Path, env: str, threads: int | None = None) -> RegionMap:
+    policy = load_policy(path)
+    region_map = map_regions(policy, default_window(policy)[0], GRID, threads=threads)
+    region_map.trajectories = rollout(policy, env, seed=policy.info.seed or 0)
+    return region_map
+
+
+def _measure(checkpoints: list[Path], env: str, threads: int) -> list[dict[str, Any]]:
+    paths = paths_for(map_checkpoint(checkpoints[-1], env, threads))
+    rows, previous = [], None
+    for path in checkpoints:
+        region_map = map_checkpoint(path, env, threads)
+        row = {"parameters": region_map.policy.n_parameters, "state_dim": region_map.policy.state_dim} | summary_row(region_map, previous, paths)
+        rows.append(row | _local_sizes(region_map, paths["fixed"][0]))
+        previous = region_map
+    return rows
+
+
+def _local_sizes(region_map: RegionMap, path: Any) -> dict[str, float | None]:
+    """The typical area of the region at a point near the goal, or on the final trajectory, over that at any point.
+
+    "Typical" is the geometric mean. Dividing by the whole window's makes this a measure of where
+    regions are fine, not of how many there are.
+    """
+    sizes: dict[str, float | None] = {"area_near_goal": None, "area_along_path": None}
+    if region_map.policy.state_dim != 2:
+        return sizes
+    window, logs = region_map.window, np.log(region_map.areas.clip(1e-300))[region_map.labels]
+    logs -= logs.mean()
+    if goal := region_map.policy.info.goal:
+        column, row = in_unit_square(window.project([goal]), window)[0]
+        centres = (np.arange(GRID) + 0.5) / GRID
+        sizes["area_near_goal"] = float(np.exp(logs[np.ix_(abs(centres - row) < _GOAL_REACH, abs(centres - column) < _GOAL_REACH)].mean()))
+    points = in_unit_square(window.project(path), window)
+    points = points[: np.r_[((points < 0) | (points >= 1)).any(axis=1), True].argmax()]  # until it leaves
+    if len(points):
+        along = np.r_[0, np.cumsum(np.hypot(*np.diff(points, axis=0).T))]
+        columns, rows = ((GRID * np.interp(np.linspace(0, along[-1], _PATH_POINTS), along, axis)).astype(int) for axis in points.T)
+        sizes["area_along_path"] = float(np.exp(logs[rows, columns].mean()))
+    return sizes

@@ -1,0 +1,73 @@
+"""Run a study: train each distinct configuration once, then write figures, tables and the report."""
+
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from ...batching.executors import run_tasks
+from ...draw.figures import save_figure
+from ...store.atomic import claim, write_file
+from ...text import csv_text
+from ..config import parse_shape
+from ..point_mass import POINT_MASS
+from ..task import describe_task
+from . import figures, report
+from .measuring import StudyRun
+from .plan import MEASURES, Experiment, run_name
+from .results import Run, gather, verdicts
+
+_KEYS = ("experiment", "group", "network", "env", "policy", "value", "seed", "learned", "epoch", "parameters")
+_VERDICT_COLUMNS = ("experiment", "claim", "measure", "against", "expect", "seeds", "verdict", "effect", "low", "high", "n_seeds")
+_log = logging.getLogger("fastregions")
+
+
+def run_study(
+    experiments: Sequence[Experiment],
+    output: Path,
+    keep_maps: bool,
+    jobs: int | None,
+    scheduler: str | None,
+    force: bool,
+    progress: Callable[[float], None],
+) -> tuple[list[dict[str, str]], bool]:
+    """Returns a line per finding, and whether every configuration ran."""
+    configs = list(dict.fromkeys(config for each in experiments for group in each.groups for config in group.configs))
+    for config in {(config.env, config.head): config for config in configs}.values():
+        describe_task(config)  # refuse a bad environment now, not after an hour of the others
+    # The slowest first, so that no core is left alone with one at the end.
+    configs.sort(key=lambda config: (config.env == POINT_MASS, -sum(parse_shape(config.policy) + parse_shape(config.value))))
+    runs_folder, missing = (output / "runs").absolute(), set()
+    tasks = [StudyRun(config, runs_folder / run_name(config), keep_maps, force) for config in configs]
+    with claim(output / "report.md"):
+        for done, (task, outcome) in enumerate(run_tasks(tasks, jobs, scheduler), 1):
+            if outcome.error:
+                _log.error("%s: %s", task.folder, outcome.error)
+                missing.add(task.folder.name)
+            progress(done / len(tasks))
+        results = [(each, runs) for each in experiments if (runs := gather(each, runs_folder, missing))]
+        return _write_results(results, output), not missing
+
+
+def _write_results(results: list[tuple[Experiment, list[Run]]], output: Path) -> list[dict[str, str]]:
+    tidy = (
+        {"experiment": experiment.name} | {key: getattr(run["config"], key) for key in ("env", "policy", "value")} | run | row
+        for experiment, runs in results
+        for run in runs
+        for row in run["rows"]
+    )
+    write_file(output / "measures.csv", csv_text(tidy, (*_KEYS, *MEASURES)))
+    lines: list[dict[str, str]] = []
+    table: list[dict[str, Any]] = []
+    for experiment, runs in results:
+        figure = figures.draw(experiment, runs)
+        for suffix in ("png", "pdf"):
+            save_figure(figure, output / f"{experiment.name}.{suffix}")
+        for finding, pair in zip(experiment.findings, verdicts(experiment, runs)):
+            both = dict(zip(("all", "learned"), pair))
+            named = {"experiment": experiment.name} | vars(finding)
+            table += [named | {"seeds": seeds} | verdict._asdict() for seeds, verdict in both.items()]
+            lines.append(named | {seeds: report.verdict_text(verdict) for seeds, verdict in both.items()})
+    write_file(output / "verdicts.csv", csv_text(table, _VERDICT_COLUMNS))
+    write_file(output / "report.md", "\n".join([report.RULE, *(report.section(*result) for result in results)]))
+    return lines
