@@ -36,7 +36,11 @@ def _show_version(wanted: bool) -> None:
 
 
 @app.callback()
-def _root(version: Annotated[bool, option("Show the version.", "--version", callback=_show_version, is_eager=True)] = False) -> None:
+def _root(
+    version: Annotated[
+        bool, option("Show the version.", "--version", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
     """See how a reinforcement-learning policy divides its state space."""
 
 
@@ -53,7 +57,11 @@ def main(arguments: list[str] | None = None) -> None:
         log.error("out of memory. Use a smaller window or resolution, or --method sample.")
         sys.exit(1)
     except OSError as error:
-        log.error("%s: %s. Check the path, its permissions and the free space.", error.filename or "output", error.strerror)
+        log.error(
+            "%s: %s. Check the path, its permissions and the free space.",
+            error.filename or "output",
+            error.strerror,
+        )
         sys.exit(1)
     finally:
         log.removeHandler(notices)

@@ -10,12 +10,22 @@ import typer
 from ..errors import FastRegionsError, PolicyError
 from ..text import printable
 from .console import print_rows, print_table, progress_bar
-from .options import Force, Format, Jobs, MisuseError, OutputFormat, Scheduler, load_options, map_options, option, with_options
+from .options import (
+    Force,
+    Format,
+    Jobs,
+    MisuseError,
+    OutputFormat,
+    Scheduler,
+    load_options,
+    map_options,
+    option,
+    with_options,
+)
 
 if TYPE_CHECKING:
     from ..batching.options import MapOptions
     from ..loading.options import LoadOptions
-
 
 
 @with_options("options", load_options)
@@ -36,7 +46,9 @@ def inspect(
         window_text, window_evidence = "none", str(error)
     normalizer = "none"
     if scaling := policy.normalizer:
-        mean, std = (json.dumps([float(f"{value:.4g}") for value in part]) for part in (scaling.mean, scaling.std))
+        mean, std = (
+            json.dumps([float(f"{value:.4g}") for value in part]) for part in (scaling.mean, scaling.std)
+        )
         normalizer = f"mean {mean}, std {std}" + (f", clip ±{scaling.clip:g}" if scaling.clip else "")
     cells = "linear regions" if policy.piecewise_linear else "sign cells (sampled only)"
     evidence = policy.info.evidence | {"format": "the file's content", "window": window_evidence}
@@ -52,7 +64,10 @@ def inspect(
         "epoch": str(policy.info.epoch),
     } | ({"environment": policy.info.env} if policy.info.env else {})
     if output_format != Format.table:
-        print_rows([{"part": part, "value": value, "from": evidence.get(part)} for part, value in facts.items()], output_format)
+        print_rows(
+            [{"part": part, "value": value, "from": evidence.get(part)} for part, value in facts.items()],
+            output_format,
+        )
         return
     for part, value in facts.items():
         print(f"{part:<12}{printable(value)}")
@@ -70,15 +85,28 @@ def _runs_to_map(sources: list[Path], output: Path | None) -> dict[Path, list[Pa
             raise MisuseError("name the map file with -o FILE.h5.")
         return {output: sources}
     if len(sources) > 1:
-        raise MisuseError("map takes checkpoints or one run's folder. For several folders, use `fastregions batch`.")
-    folders = sorted((path for path in sources[0].glob("seed-*") if path.is_dir()), key=lambda path: natural_order(path.name))
+        raise MisuseError(
+            "map takes checkpoints or one run's folder. For several folders, use `fastregions batch`."
+        )
+    folders = sorted(
+        (path for path in sources[0].glob("seed-*") if path.is_dir()),
+        key=lambda path: natural_order(path.name),
+    )
     runs = {}
     for folder in folders or sources:
-        files = sorted(path for path in folder.iterdir() if path.is_file() and path.name[0] != "." and may_be_policy(path))
+        files = sorted(
+            path
+            for path in folder.iterdir()
+            if path.is_file() and path.name[0] != "." and may_be_policy(path)
+        )
         if not (files := [path for path in files if run_and_epoch(path)[1] is not None] or files):
-            raise PolicyError(f"{folder}: it holds no checkpoint. For a tree of folders, use `fastregions batch`.")
+            raise PolicyError(
+                f"{folder}: it holds no checkpoint. For a tree of folders, use `fastregions batch`."
+            )
         target = output or folder / "maps.h5"
-        runs[target.with_stem(f"{target.stem}-{folder.name}") if output and len(folders) > 1 else target] = files
+        runs[target.with_stem(f"{target.stem}-{folder.name}") if output and len(folders) > 1 else target] = (
+            files
+        )
     return runs
 
 
@@ -88,14 +116,22 @@ def print_mapped(rows: list[dict[str, Any]]) -> None:
     kind = "regions" if last["cell_kind"] == "linear" else "sign cells"
     how = f"exact, {last['n_sampled_regions']:,} on the grid" if last["method"] == "exact" else "sampled"
     epochs = f"{len(rows):,} epochs; epoch {last['epoch']} has " if len(rows) > 1 else ""
-    print(f"{printable(last['map_file'])}: {epochs}{last['n_regions']:,} {kind} ({how.replace(', 0 on the grid', '')})")
+    print(
+        f"{printable(last['map_file'])}: {epochs}{last['n_regions']:,} {kind} ({how.replace(', 0 on the grid', '')})"
+    )
 
 
 @with_options("options", map_options)
 def map_command(
-    sources: Annotated[list[Path], typer.Argument(help="Checkpoints of one run, or a run's folder.", metavar="CHECKPOINT...|RUN_DIR")],
+    sources: Annotated[
+        list[Path],
+        typer.Argument(help="Checkpoints of one run, or a run's folder.", metavar="CHECKPOINT...|RUN_DIR"),
+    ],
     options: "MapOptions",
-    output: Annotated[Path | None, option("The map file; for a run's folder, maps.h5 by default.", "--output", "-o", metavar="FILE.h5")] = None,
+    output: Annotated[
+        Path | None,
+        option("The map file; for a run's folder, maps.h5 by default.", "--output", "-o", metavar="FILE.h5"),
+    ] = None,
     threads: Annotated[int | None, option("All cores by default.", min=1)] = None,
     force: Force = False,
 ) -> None:
@@ -116,7 +152,9 @@ def map_command(
 
 @with_options("options", map_options)
 def batch(
-    inputs: Annotated[list[str], typer.Argument(help="Folders, files or quoted globs.", metavar="DIR|GLOB...")],
+    inputs: Annotated[
+        list[str], typer.Argument(help="Folders, files or quoted globs.", metavar="DIR|GLOB...")
+    ],
     output: Annotated[Path, option("The folder for maps and summary.csv.", "--output", "-o", metavar="DIR")],
     options: "MapOptions",
     jobs: Jobs = None,
@@ -129,7 +167,9 @@ def batch(
     with progress_bar("Mapping") as update:
         rows = run_batch(inputs, output, options, jobs, scheduler, force, update)
     counts = Counter(row["status"] for row in rows)
-    totals = {status: counts[status] for status in ("mapped", "unchanged", "failed")} | {"summary": str(output / "summary.csv")}
+    totals = {status: counts[status] for status in ("mapped", "unchanged", "failed")} | {
+        "summary": str(output / "summary.csv")
+    }
     print_table([totals], {key: key for key in totals})
     if counts["failed"]:
         raise typer.Exit(1)

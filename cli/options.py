@@ -53,7 +53,11 @@ def with_options(name: str, build: Callable[..., Any]) -> Callable[[Command], Co
 
     def decorate(command: Command) -> Command:
         shared = inspect.signature(build).parameters
-        own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != name]
+        own = [
+            parameter
+            for parameter in inspect.signature(command).parameters.values()
+            if parameter.name != name
+        ]
 
         @wraps(command)
         def run(**given: Any) -> Any:
@@ -61,7 +65,9 @@ def with_options(name: str, build: Callable[..., Any]) -> Callable[[Command], Co
                 built = build(**{key: given.pop(key) for key in shared})
             return command(**given, **{name: built})
 
-        parameters = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in [*own, *shared.values()]]
+        parameters = [
+            parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in [*own, *shared.values()]
+        ]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return run
@@ -73,7 +79,9 @@ def numbers(text: str, flag: str) -> list[float]:
     try:
         return [float(part) for part in text.strip("[]() ").split(",")]
     except ValueError:
-        raise MisuseError(f"{flag} takes numbers with commas between them, like 1.25,0,0; not '{text}'.") from None
+        raise MisuseError(
+            f"{flag} takes numbers with commas between them, like 1.25,0,0; not '{text}'."
+        ) from None
 
 
 def parse_resolution(text: str) -> tuple[int, int] | None:
@@ -88,20 +96,37 @@ _LOAD, _WINDOW, _EPISODES, _LIMITS = "What the file doesn't record", "Window", "
 
 
 def load_options(
-    activation: Annotated[str | None, option("relu, leaky_relu[:SLOPE], tanh, elu, silu, gelu.", panel=_LOAD, metavar="NAME")] = None,
-    network: Annotated[str | None, option("Which of several networks to take.", panel=_LOAD, metavar="NAME")] = None,
+    activation: Annotated[
+        str | None, option("relu, leaky_relu[:SLOPE], tanh, elu, silu, gelu.", panel=_LOAD, metavar="NAME")
+    ] = None,
+    network: Annotated[
+        str | None, option("Which of several networks to take.", panel=_LOAD, metavar="NAME")
+    ] = None,
     head: Annotated[HeadKind | None, option("How outputs become actions.", panel=_LOAD)] = None,
-    action_bounds: Annotated[tuple[str, str] | None, option("Each a number, or V,V,...", panel=_LOAD, metavar="LOW HIGH")] = None,
-    normalizer: Annotated[Path | None, option("VecNormalize pickle, npz or JSON.", panel=_LOAD, metavar="FILE")] = None,
-    no_normalizer: Annotated[bool, option("Map in the network's own units.", "--no-normalizer", panel=_LOAD)] = False,
-    max_bytes: Annotated[int, option("Unpacked size of a checkpoint.", panel=_LIMITS, min=1)] = MAX_CHECKPOINT_BYTES,
+    action_bounds: Annotated[
+        tuple[str, str] | None, option("Each a number, or V,V,...", panel=_LOAD, metavar="LOW HIGH")
+    ] = None,
+    normalizer: Annotated[
+        Path | None, option("VecNormalize pickle, npz or JSON.", panel=_LOAD, metavar="FILE")
+    ] = None,
+    no_normalizer: Annotated[
+        bool, option("Map in the network's own units.", "--no-normalizer", panel=_LOAD)
+    ] = False,
+    max_bytes: Annotated[
+        int, option("Unpacked size of a checkpoint.", panel=_LIMITS, min=1)
+    ] = MAX_CHECKPOINT_BYTES,
 ) -> "LoadOptions":
     from ..loading.options import LoadOptions
 
     if normalizer and no_normalizer:
         raise MisuseError("--normalizer and --no-normalizer contradict each other. Use one.")
-    bounds = action_bounds and (numbers(action_bounds[0], "--action-bounds"), numbers(action_bounds[1], "--action-bounds"))
-    return LoadOptions(activation, network, head and head.value, bounds, False if no_normalizer else normalizer, max_bytes)
+    bounds = action_bounds and (
+        numbers(action_bounds[0], "--action-bounds"),
+        numbers(action_bounds[1], "--action-bounds"),
+    )
+    return LoadOptions(
+        activation, network, head and head.value, bounds, False if no_normalizer else normalizer, max_bytes
+    )
 
 
 def _map_options(
@@ -110,13 +135,25 @@ def _map_options(
     method: Annotated[Method, option("auto is exact for ReLU networks, else sample.")] = Method.auto,
     x: Annotated[Pair, option("Range of the horizontal axis.", "--x", panel=_WINDOW, metavar="LO HI")] = None,
     y: Annotated[Pair, option("Range of the vertical axis.", "--y", panel=_WINDOW, metavar="LO HI")] = None,
-    axes: Annotated[tuple[int, int] | None, option("The two state axes, from 0.", panel=_WINDOW, metavar="I J")] = None,
-    at: Annotated[str | None, option("The state at which to hold the others.", panel=_WINDOW, metavar="V,V,...")] = None,
-    through: Annotated[tuple[str, str, str] | None, option("The plane through three states.", panel=_WINDOW, metavar="A B C")] = None,
-    principal: Annotated[bool, option("The principal plane of the episodes.", "--principal", panel=_WINDOW)] = False,
-    env: Annotated[str | None, option("Play episodes in this Gymnasium environment.", panel=_EPISODES, metavar="ID")] = None,
+    axes: Annotated[
+        tuple[int, int] | None, option("The two state axes, from 0.", panel=_WINDOW, metavar="I J")
+    ] = None,
+    at: Annotated[
+        str | None, option("The state at which to hold the others.", panel=_WINDOW, metavar="V,V,...")
+    ] = None,
+    through: Annotated[
+        tuple[str, str, str] | None, option("The plane through three states.", panel=_WINDOW, metavar="A B C")
+    ] = None,
+    principal: Annotated[
+        bool, option("The principal plane of the episodes.", "--principal", panel=_WINDOW)
+    ] = False,
+    env: Annotated[
+        str | None, option("Play episodes in this Gymnasium environment.", panel=_EPISODES, metavar="ID")
+    ] = None,
     episodes: Annotated[int, option("Sampled episodes to play.", panel=_EPISODES, min=0)] = 10,
-    trajectories: Annotated[Path | None, option("Your own episodes: npy, npz or CSV.", panel=_EPISODES, metavar="FILE")] = None,
+    trajectories: Annotated[
+        Path | None, option("Your own episodes: npy, npz or CSV.", panel=_EPISODES, metavar="FILE")
+    ] = None,
     max_regions: Annotated[int, option("Exact regions in a map.", panel=_LIMITS, min=1)] = MAX_REGIONS,
     max_side: Annotated[int, option("Pixels a side.", panel=_LIMITS, min=1)] = MAX_SIDE,
 ) -> "MapOptions":

@@ -29,16 +29,24 @@ def _epoch_list(given: list[str]) -> list[int]:
         raise MisuseError(f"--epoch takes numbers, like 100 or 0,50,100; not '{' '.join(given)}'.") from None
 
 
-def _panels(runs: list["MapFile"], epochs: list[int], layers: bool, style: dict[str, Any], dpi: int) -> "Figure":
+def _panels(
+    runs: list["MapFile"], epochs: list[int], layers: bool, style: dict[str, Any], dpi: int
+) -> "Figure":
     from ..draw.figures import Panel, map_figure
 
     def caption(maps: "MapFile", epoch: int) -> str:
         return f"{maps.path}, epoch {epoch}" if epoch or len(maps) > 1 else str(maps.path)
 
-    rows = [[Panel(maps[epoch], caption(maps, epoch)) for epoch in epochs or maps.epochs[-1:]] for maps in runs]
+    rows = [
+        [Panel(maps[epoch], caption(maps, epoch)) for epoch in epochs or maps.epochs[-1:]] for maps in runs
+    ]
     if layers:
         rows = [
-            [Panel(each, f"{text}, after layer {layer}", layer) for layer in range(1, len(each.policy.hidden) + 1)] or [Panel(each, text)]
+            [
+                Panel(each, f"{text}, after layer {layer}", layer)
+                for layer in range(1, len(each.policy.hidden) + 1)
+            ]
+            or [Panel(each, text)]
             for row in rows
             for each, text, _ in row
         ]
@@ -48,9 +56,16 @@ def _panels(runs: list["MapFile"], epochs: list[int], layers: bool, style: dict[
 
 
 def render(
-    files: Annotated[list[Path], typer.Argument(help="Map files; each is a row of panels.", metavar="FILE.h5...")],
-    output: Annotated[Path, option("PNG, SVG, PDF, GIF, MP4 or HTML, by suffix.", "--output", "-o", metavar="OUT")],
-    epoch: Annotated[list[str] | None, option("One or more; by default the last, or all for GIF, MP4 and HTML.", metavar="N,N,...")] = None,
+    files: Annotated[
+        list[Path], typer.Argument(help="Map files; each is a row of panels.", metavar="FILE.h5...")
+    ],
+    output: Annotated[
+        Path, option("PNG, SVG, PDF, GIF, MP4 or HTML, by suffix.", "--output", "-o", metavar="OUT")
+    ],
+    epoch: Annotated[
+        list[str] | None,
+        option("One or more; by default the last, or all for GIF, MP4 and HTML.", metavar="N,N,..."),
+    ] = None,
     color: Annotated[Color, option("What the colours show.")] = Color.pattern,
     component: Annotated[int, option("Which of several actions to show.", min=0)] = 0,
     x: Annotated[Pair, option("Zoom to this range.", "--x", metavar="LO HI")] = None,
@@ -59,11 +74,19 @@ def render(
     pixels: Annotated[bool, option("A bare PNG, one pixel per grid cell.", "--pixels")] = False,
     dpi: Annotated[int, option("Of a PNG figure.", min=20, max=1200)] = 150,
     fps: Annotated[float, option("Of a GIF or MP4.", min=0.1, max=50)] = 10,
-    boundaries: Annotated[bool | None, option("By default, for exact maps.", "--boundaries/--no-boundaries", panel=_OVERLAYS)] = None,
+    boundaries: Annotated[
+        bool | None, option("By default, for exact maps.", "--boundaries/--no-boundaries", panel=_OVERLAYS)
+    ] = None,
     by_layer: Annotated[bool, option("Colour boundaries by layer.", "--by-layer", panel=_OVERLAYS)] = False,
-    trajectories: Annotated[bool, option("With start, goal and end.", "--trajectories/--no-trajectories", panel=_OVERLAYS)] = True,
-    saturation: Annotated[bool, option("Where the action is at its limit.", "--saturation", panel=_OVERLAYS)] = False,
-    decisions: Annotated[bool, option("Where a discrete action changes.", "--decisions", panel=_OVERLAYS)] = False,
+    trajectories: Annotated[
+        bool, option("With start, goal and end.", "--trajectories/--no-trajectories", panel=_OVERLAYS)
+    ] = True,
+    saturation: Annotated[
+        bool, option("Where the action is at its limit.", "--saturation", panel=_OVERLAYS)
+    ] = False,
+    decisions: Annotated[
+        bool, option("Where a discrete action changes.", "--decisions", panel=_OVERLAYS)
+    ] = False,
     force: Force = False,
 ) -> None:
     """Draw maps as a figure, an animation over epochs, or an interactive page."""
@@ -78,7 +101,11 @@ def render(
     if (by_layer or saturation or decisions) and (pixels or suffix == ".html"):
         raise MisuseError("--by-layer, --saturation and --decisions are for figures and animations.")
     style = {"color": color.value, "component": component, "x": x, "y": y, "trajectories": trajectories}
-    style |= {"boundaries": "layer" if by_layer else boundaries, "saturation": saturation, "decisions": decisions}
+    style |= {
+        "boundaries": "layer" if by_layer else boundaries,
+        "saturation": saturation,
+        "decisions": decisions,
+    }
     with ExitStack() as stack, progress_bar("Drawing") as update:
         runs = [stack.enter_context(open_maps(file)) for file in files]
         for maps in runs:
@@ -88,11 +115,21 @@ def render(
         if pixels:
             from ..draw.pixels import write_pixels
 
-            write_pixels(runs[0][(epochs or runs[0].epochs)[-1]], output, color.value, component, x, y, update)
+            write_pixels(
+                runs[0][(epochs or runs[0].epochs)[-1]], output, color.value, component, x, y, update
+            )
         elif suffix == ".html":
             from ..draw.viewer import write_viewer
 
-            write_viewer([(str(maps.path), maps, epochs or maps.epochs) for maps in runs], output, color.value, component, x, y, update)
+            write_viewer(
+                [(str(maps.path), maps, epochs or maps.epochs) for maps in runs],
+                output,
+                color.value,
+                component,
+                x,
+                y,
+                update,
+            )
         elif suffix in FIGURE_SUFFIXES:
             from ..draw.figures import save_figure
 

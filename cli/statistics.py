@@ -51,7 +51,13 @@ def print_summaries(rows: Sequence[Row]) -> None:
     for file in dict.fromkeys(row["file"] for row in rows):
         own = [row for row in rows if row["file"] == file]
         kinds = {row["cell_kind"] for row in own}
-        names = {"n_regions": "sign cells"} if kinds == {"sign"} else {"cell_kind": "cell kind"} if len(kinds) > 1 else {}
+        names = (
+            {"n_regions": "sign cells"}
+            if kinds == {"sign"}
+            else {"cell_kind": "cell kind"}
+            if len(kinds) > 1
+            else {}
+        )
         print(f"{printable(file)} ({', '.join(sorted({row['method'] for row in own}))})")
         print_table(own, HEADINGS | names)
 
@@ -62,7 +68,9 @@ def _region_rows(maps: "MapFile", epoch: int) -> list[dict[str, Any]]:
     region_map = maps[epoch]
     table = region_table(region_map)
     shared = {"file": str(maps.path), "epoch": epoch, "cell_kind": region_map.cell_kind}
-    return [shared | dict(zip(table, values)) for values in zip(*(column.tolist() for column in table.values()))]
+    return [
+        shared | dict(zip(table, values)) for values in zip(*(column.tolist() for column in table.values()))
+    ]
 
 
 def stats(
@@ -70,8 +78,12 @@ def stats(
     output_format: OutputFormat = Format.table,
     epoch: Annotated[list[int] | None, option("Only this epoch; may be repeated.")] = None,
     regions: Annotated[bool, option("A row per region, of the last epoch by default.", "--regions")] = False,
-    plot: Annotated[Path | None, option("Draw generated, visited and ratio against epoch.", metavar="FILE.png|svg|pdf")] = None,
-    quick: Annotated[bool, option("Leave out the whole-plane count and measures along paths.", "--quick")] = False,
+    plot: Annotated[
+        Path | None, option("Draw generated, visited and ratio against epoch.", metavar="FILE.png|svg|pdf")
+    ] = None,
+    quick: Annotated[
+        bool, option("Leave out the whole-plane count and measures along paths.", "--quick")
+    ] = False,
     force: Force = False,
 ) -> None:
     """Print the statistics of map files, a row per epoch or per region."""
@@ -113,8 +125,13 @@ def stats(
 def compare(
     first: Annotated[Path, typer.Argument(help="A map file.", metavar="A.h5")],
     second: Annotated[Path, typer.Argument(help="Another, or the same with --epochs.", metavar="B.h5")],
-    output: Annotated[Path | None, option("Draw both, and where their actions differ.", "--output", "-o", metavar="FILE.png|svg|pdf")] = None,
-    epochs: Annotated[tuple[int, int] | None, option("Of A and of B; the last by default.", metavar="A B")] = None,
+    output: Annotated[
+        Path | None,
+        option("Draw both, and where their actions differ.", "--output", "-o", metavar="FILE.png|svg|pdf"),
+    ] = None,
+    epochs: Annotated[
+        tuple[int, int] | None, option("Of A and of B; the last by default.", metavar="A B")
+    ] = None,
     output_format: OutputFormat = Format.table,
     force: Force = False,
 ) -> None:
@@ -129,13 +146,18 @@ def compare(
         maps = a[chosen[0]], b[chosen[1]]
         result = compare_maps(*maps)
         if result["action_difference"] is None:
-            _log.warning("Actions aren't compared: the maps differ in their plane or action space, or don't overlap.")
+            _log.warning(
+                "Actions aren't compared: the maps differ in their plane or action space, or don't overlap."
+            )
         if output:
             from ..draw.figures import Panel, comparison_figure, save_figure
 
             panels = [Panel(each, f"{path}, epoch {each.epoch}") for each, path in zip(maps, (first, second))]
             vector = output.suffix.lower() != ".png"
-            save_figure(comparison_figure(panels[0], panels[1], result["action_difference"] is not None, vector), output)
+            save_figure(
+                comparison_figure(panels[0], panels[1], result["action_difference"] is not None, vector),
+                output,
+            )
     sides = {"file": str(first)} | result["a"], {"file": str(second)} | result["b"]
     if output_format == Format.json:
         print(json.dumps(result | {"a": sides[0], "b": sides[1]}, indent=1))

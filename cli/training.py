@@ -9,7 +9,16 @@ import typer
 from ..text import printable
 from .console import print_table, progress_bar
 from .mapping import print_mapped
-from .options import Force, Jobs, ResolutionText, Scheduler, checking_options, option, parse_resolution, with_options
+from .options import (
+    Force,
+    Jobs,
+    ResolutionText,
+    Scheduler,
+    checking_options,
+    option,
+    parse_resolution,
+    with_options,
+)
 from .statistics import HEADINGS
 
 if TYPE_CHECKING:
@@ -24,26 +33,48 @@ _log = logging.getLogger("fastregions")
 def _train_config(
     config: Annotated[Path | None, option("Settings in TOML; flags override them.", metavar="FILE")] = None,
     env: Annotated[str | None, option("A Gymnasium id; the point mass by default.", metavar="ID")] = None,
-    policy: Annotated[str | None, option("Hidden layers, like 32,2,2.", metavar="SHAPE", show_default="2x16")] = None,
-    value: Annotated[str | None, option("Those of the value network.", metavar="SHAPE", show_default="2x64")] = None,
-    head: Annotated[str | None, option("gaussian, state-gaussian, either after tanh-, or softmax.", show_default="auto")] = None,
+    policy: Annotated[
+        str | None, option("Hidden layers, like 32,2,2.", metavar="SHAPE", show_default="2x16")
+    ] = None,
+    value: Annotated[
+        str | None, option("Those of the value network.", metavar="SHAPE", show_default="2x64")
+    ] = None,
+    head: Annotated[
+        str | None, option("gaussian, state-gaussian, either after tanh-, or softmax.", show_default="auto")
+    ] = None,
     epochs: Annotated[int | None, option("Epochs to train.", show_default="100")] = None,
     seeds: Annotated[str | None, option("Like 3, 0-4 or 0,2,5.", show_default="0-4")] = None,
-    start_noise: Annotated[bool | None, option("Vary the point mass's start.", "--start-noise/--no-start-noise")] = None,
+    start_noise: Annotated[
+        bool | None, option("Vary the point mass's start.", "--start-noise/--no-start-noise")
+    ] = None,
     rollouts: Annotated[int | None, option("Environments per seed.", panel=_PPO, show_default="16")] = None,
-    steps: Annotated[int | None, option("Steps per rollout and epoch.", panel=_PPO, show_default="250")] = None,
-    passes: Annotated[int | None, option("Passes over an epoch's steps.", panel=_PPO, show_default="4")] = None,
+    steps: Annotated[
+        int | None, option("Steps per rollout and epoch.", panel=_PPO, show_default="250")
+    ] = None,
+    passes: Annotated[
+        int | None, option("Passes over an epoch's steps.", panel=_PPO, show_default="4")
+    ] = None,
     minibatch: Annotated[int | None, option("Steps per update.", panel=_PPO, show_default="500")] = None,
-    learning_rate: Annotated[float | None, option("Falls linearly to 0.", panel=_PPO, show_default="0.003")] = None,
+    learning_rate: Annotated[
+        float | None, option("Falls linearly to 0.", panel=_PPO, show_default="0.003")
+    ] = None,
     gamma: Annotated[float | None, option("Discount.", panel=_PPO, show_default="0.99")] = None,
     gae_lambda: Annotated[float | None, option("GAE's lambda.", panel=_PPO, show_default="0.95")] = None,
     clip: Annotated[float | None, option("Of the probability ratio.", panel=_PPO, show_default="0.2")] = None,
-    entropy: Annotated[float | None, option("Weight of the entropy bonus.", panel=_PPO, show_default="0")] = None,
-    value_weight: Annotated[float | None, option("Weight of the value loss.", panel=_PPO, show_default="0.5")] = None,
+    entropy: Annotated[
+        float | None, option("Weight of the entropy bonus.", panel=_PPO, show_default="0")
+    ] = None,
+    value_weight: Annotated[
+        float | None, option("Weight of the value loss.", panel=_PPO, show_default="0.5")
+    ] = None,
     max_grad_norm: Annotated[float | None, option("Per seed.", panel=_PPO, show_default="0.5")] = None,
     log_std: Annotated[float | None, option("At the start.", panel=_PPO, show_default="0")] = None,
-    reward_shift: Annotated[float | None, option("Added to rewards.", panel=_PPO, show_default="0; point mass -1")] = None,
-    reward_scale: Annotated[float | None, option("Then multiplies them.", panel=_PPO, show_default="1 - gamma")] = None,
+    reward_shift: Annotated[
+        float | None, option("Added to rewards.", panel=_PPO, show_default="0; point mass -1")
+    ] = None,
+    reward_scale: Annotated[
+        float | None, option("Then multiplies them.", panel=_PPO, show_default="1 - gamma; point mass 0.1")
+    ] = None,
 ) -> "TrainConfig":
     flags = {name: given for name, given in locals().items() if given is not None and name != "config"}
     from dataclasses import fields
@@ -74,7 +105,12 @@ def _train_and_map(config: "TrainConfig", folder: Path, options: "MapOptions | N
 
         diverged = train(config, folder, force, show)
     for seed, epoch in diverged.items():
-        _log.error("%s: seed %d diverged in epoch %d. Its earlier epochs are kept. Try a lower --learning-rate.", folder, seed, epoch)
+        _log.error(
+            "%s: seed %d diverged in epoch %d. Its earlier epochs are kept. Try a lower --learning-rate.",
+            folder,
+            seed,
+            epoch,
+        )
     if options is None:
         print(printable(folder))
         return not diverged
@@ -107,7 +143,9 @@ def train(
 
 
 def demo(
-    output: Annotated[Path, option("The folder to write.", "--output", "-o", metavar="DIR")] = Path("fastregions-demo"),
+    output: Annotated[Path, option("The folder to write.", "--output", "-o", metavar="DIR")] = Path(
+        "fastregions-demo"
+    ),
     force: Force = False,
 ) -> None:
     """Train a small policy on the point mass, map every epoch, and draw what happened."""
@@ -121,14 +159,19 @@ def demo(
     from ..train.config import TrainConfig
     from ..train.run import MAPS_FILE, seed_folder
 
-    picture, animation, viewer = outputs = [output / name for name in ("regions.png", "regions.gif", "viewer.html")]
+    picture, animation, viewer = outputs = [
+        output / name for name in ("regions.png", "regions.gif", "viewer.html")
+    ]
     for path in outputs:
         refuse_existing(path, force)
     if not _train_and_map(TrainConfig(seeds=(0,)), output, MapOptions(), force):
         raise typer.Exit(1)
     with open_maps(seed_folder(output, 0) / MAPS_FILE) as maps, progress_bar("Drawing") as update:
         print_table(list(summarize_file(maps, maps.epochs[::10], quick=False)), HEADINGS)
-        panels = [Panel(maps[0], "untrained"), Panel(maps[maps.epochs[-1]], f"after {maps.epochs[-1]} epochs")]
+        panels = [
+            Panel(maps[0], "untrained"),
+            Panel(maps[maps.epochs[-1]], f"after {maps.epochs[-1]} epochs"),
+        ]
         save_figure(map_figure([panels], {}), picture)
         name = "point mass, policy 2x16"
         write_gif(frames([(name, maps)], maps.epochs, {}, lambda done: update(0.7 * done)), animation, 10)
@@ -137,8 +180,16 @@ def demo(
 
 
 def study(
-    name: Annotated[str, typer.Argument(help="gallery, fixed-units, fixed-params, narrow-layers, value-net, higher-dim, all, or a TOML file.", metavar="NAME|FILE.toml")],
-    output: Annotated[Path, option("The folder for runs, figures and the report.", "--output", "-o", metavar="DIR")],
+    name: Annotated[
+        str,
+        typer.Argument(
+            help="gallery, fixed-units, fixed-params, narrow-layers, value-net, higher-dim, all, or a TOML file.",
+            metavar="NAME|FILE.toml",
+        ),
+    ],
+    output: Annotated[
+        Path, option("The folder for runs, figures and the report.", "--output", "-o", metavar="DIR")
+    ],
     seeds: Annotated[str | None, option("In place of the study's own, like 0-4.")] = None,
     epochs: Annotated[int | None, option("In place of the study's own.", min=1)] = None,
     keep_maps: Annotated[bool, option("Also write each seed's maps.h5.", "--keep-maps")] = False,
@@ -154,7 +205,12 @@ def study(
     experiments = load_experiments(name, overrides)
     with progress_bar("Studying") as update:
         verdicts, complete = run_study(experiments, output, keep_maps, jobs, scheduler, force, update)
-    headings = {"experiment": "experiment", "claim": "finding", "all": "all seeds", "learned": "seeds that learned"}
+    headings = {
+        "experiment": "experiment",
+        "claim": "finding",
+        "all": "all seeds",
+        "learned": "seeds that learned",
+    }
     print_table(verdicts, headings)
     print(printable(output / "report.md"))
     if not complete:

@@ -30,7 +30,9 @@ def real_array(
     if ndim is not None and array.ndim != ndim:
         raise error(f"{name} must have {ndim} dimension(s), but its shape is {array.shape}.")
     if np.isnan(array).any() or (finite and np.isinf(array).any()):
-        remedy = "If training diverged, use an earlier checkpoint." if error is PolicyError else "Remove them."
+        remedy = (
+            "If training diverged, use an earlier checkpoint." if error is PolicyError else "Remove them."
+        )
         raise error(f"{name} holds NaN or infinite values. {remedy}")
     return array
 

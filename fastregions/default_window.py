@@ -44,7 +44,9 @@ def default_window(
     if at is None and policy.state_dim > 2:
         spans = [_range_of(policy, axis, states) for axis in range(policy.state_dim)]
         at = saved.at if saved else [sum(span[0]) / 2 if span else 0.0 for span in spans]
-        sources = {f"the middle of {span[1]}" if span else "0" for axis, span in enumerate(spans) if axis not in axes}
+        sources = {
+            f"the middle of {span[1]}" if span else "0" for axis, span in enumerate(spans) if axis not in axes
+        }
         said.append(f"other axes held at {' or '.join(sorted(sources))}")
     window = Window(ranges[0], ranges[1], axes, at)
     window.plane(policy.state_dim)

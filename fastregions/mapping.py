@@ -81,7 +81,9 @@ def map_regions(
     if found.grid:
         require_memory(found.grid.width * found.grid.height * found.label_type.itemsize, "the grid", remedy)
         labels = paint_grid(found.grid, found.label_type, threads, counts)
-    return RegionMap(policy, window, found.method, size, len(counts), found.patterns, counts, labels, found.polygons)
+    return RegionMap(
+        policy, window, found.method, size, len(counts), found.patterns, counts, labels, found.polygons
+    )
 
 
 def count_regions(policy: Policy, *, threads: int | None = None, max_regions: int = MAX_REGIONS) -> int:
@@ -165,7 +167,9 @@ def partition(
 
     cells = cut_square(network, threads, max_regions, progress)
     grid = PolygonGrid(cells.vertices, cells.offsets, *size) if size else None
-    polygons = Polygons(_in_window_units(cells.vertices, window), cells.offsets, cells.areas * (window.area / 4))
+    polygons = Polygons(
+        _in_window_units(cells.vertices, window), cells.offsets, cells.areas * (window.area / 4)
+    )
     return Partition(method, cells.patterns, polygons, grid)
 
 

@@ -26,7 +26,9 @@ class Normalizer:
 
     def __post_init__(self) -> None:
         for name in ("mean", "std"):
-            object.__setattr__(self, name, real_array(getattr(self, name), f"the normaliser's {name}").ravel())
+            object.__setattr__(
+                self, name, real_array(getattr(self, name), f"the normaliser's {name}").ravel()
+            )
         if self.mean.shape != self.std.shape or (self.std <= 0).any():
             raise PolicyError("the normaliser needs one positive std for each mean. Check its source.")
         if self.clip is not None:
@@ -105,7 +107,9 @@ class Policy:
                 )
             width = len(weight)
         if len(self.activations) != len(self.hidden):
-            raise PolicyError(f"give one activation, or one for each of the {len(self.hidden)} hidden layers.")
+            raise PolicyError(
+                f"give one activation, or one for each of the {len(self.hidden)} hidden layers."
+            )
         if self.normalizer is not None and len(self.normalizer.mean) != self.state_dim:
             raise PolicyError(
                 f"the normaliser is for {len(self.normalizer.mean)} inputs but the network takes "

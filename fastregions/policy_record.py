@@ -17,7 +17,9 @@ def to_record(policy: Policy) -> tuple[dict[str, Array], str]:
     if policy.normalizer:
         arrays["normalizer_mean"], arrays["normalizer_std"] = policy.normalizer.mean, policy.normalizer.std
     head, info = policy.head, policy.info
-    arrays |= {f"head_{name}": getattr(head, name) for name in ARRAY_FIELDS if getattr(head, name) is not None}
+    arrays |= {
+        f"head_{name}": getattr(head, name) for name in ARRAY_FIELDS if getattr(head, name) is not None
+    }
     if info.state_low is not None and info.state_high is not None:
         arrays["state_low"], arrays["state_high"] = info.state_low, info.state_high
     description = {
@@ -64,4 +66,6 @@ def from_record(arrays: Mapping[str, Array], description: str) -> Policy:
         goal=tuple(map(float, facts["goal"])) if facts["goal"] else None,
         evidence={str(part): str(how) for part, how in facts["evidence"].items()},
     )
-    return replace(Policy.from_layers(layers, facts["activations"], normalizer=normalizer, head=head), info=info)
+    return replace(
+        Policy.from_layers(layers, facts["activations"], normalizer=normalizer, head=head), info=info
+    )

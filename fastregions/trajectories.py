@@ -37,10 +37,17 @@ class Trajectories:
     def __post_init__(self) -> None:
         object.__setattr__(self, "states", real_array(self.states, "states", 2, DataError))
         offsets = np.asarray(self.offsets, np.int64).ravel()
-        if len(offsets) < 2 or offsets[0] != 0 or offsets[-1] != len(self.states) or (np.diff(offsets) < 1).any():
+        if (
+            len(offsets) < 2
+            or offsets[0] != 0
+            or offsets[-1] != len(self.states)
+            or (np.diff(offsets) < 1).any()
+        ):
             raise DataError("each episode needs a state: offsets must rise from 0 to the number of states.")
         object.__setattr__(self, "offsets", offsets)
-        flags = np.zeros(len(self), bool) if self.deterministic is None else np.asarray(self.deterministic, bool)
+        flags = (
+            np.zeros(len(self), bool) if self.deterministic is None else np.asarray(self.deterministic, bool)
+        )
         object.__setattr__(self, "deterministic", flags)
 
     def __len__(self) -> int:
@@ -49,7 +56,9 @@ class Trajectories:
     def episodes(self, deterministic: bool) -> list[slice]:
         """The rows of the episodes of one kind; of all of them, if there are none of that kind."""
         rows = [slice(start, stop) for start, stop in pairwise(self.offsets.tolist())]
-        return [part for part, flag in zip(rows, np.asarray(self.deterministic)) if flag == deterministic] or rows
+        return [
+            part for part, flag in zip(rows, np.asarray(self.deterministic)) if flag == deterministic
+        ] or rows
 
 
 def make_env(env_id: str) -> Any:
@@ -72,7 +81,9 @@ def recorded_env(policy: Policy) -> str | None:
     """The environment that a file names, unless making it would import a module of the file's choosing."""
     env_id = policy.info.env
     if env_id and ":" in env_id:
-        _log.warning("A file can't ask for a module to be imported. To play its episodes, give --env %s.", env_id)
+        _log.warning(
+            "A file can't ask for a module to be imported. To play its episodes, give --env %s.", env_id
+        )
         return None
     return env_id
 
@@ -145,5 +156,7 @@ def _play(
             break
     for env in envs:
         env.close()
-    visited, taken, rewards = (np.array(column) for column in zip(*(step for episode in steps for step in episode)))
+    visited, taken, rewards = (
+        np.array(column) for column in zip(*(step for episode in steps for step in episode))
+    )
     return Trajectories(visited, np.cumsum([0, *map(len, steps)]), taken, rewards, deterministic)

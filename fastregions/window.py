@@ -48,7 +48,9 @@ class Window:
         if self.basis is not None:
             basis = real_array(self.basis, "basis", 2, SettingsError)
             if self.at is None or basis.shape != (2, len(self.at)) or np.linalg.matrix_rank(basis) < 2:
-                raise SettingsError("basis must be two independent directions, each as long as the state `at`.")
+                raise SettingsError(
+                    "basis must be two independent directions, each as long as the state `at`."
+                )
             object.__setattr__(self, "basis", tuple(map(tuple, basis.tolist())))
 
     @classmethod
@@ -95,7 +97,9 @@ class Window:
                 "Give the state at which to hold the other axes with --at (at= in Python)."
             )
         if given != state_dim:
-            raise SettingsError(f"states have {state_dim} dimensions but --at has {given}. Give a full state.")
+            raise SettingsError(
+                f"states have {state_dim} dimensions but --at has {given}. Give a full state."
+            )
         origin = np.zeros(2) if self.at is None else np.array(self.at)
         if self.basis is not None:
             return origin, np.array(self.basis)

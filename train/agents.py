@@ -56,7 +56,9 @@ class Agents:
     def evaluate(self, inputs: Tensor, draws: Tensor) -> tuple[Gaussian | Categorical, Tensor]:
         """The action distribution at the draws, and the values."""
         kind = Categorical if self.task.head == "softmax" else Gaussian
-        return kind(self._actor.forward(inputs), self._log_std, draws), self._critic.forward(inputs)[:, 0].clone()
+        return kind(self._actor.forward(inputs), self._log_std, draws), self._critic.forward(inputs)[
+            :, 0
+        ].clone()
 
     def backward(self, by_output: Tensor, by_log_std: Tensor, by_value: Tensor) -> None:
         """Fill `gradient`, given the loss's derivatives at the last evaluation."""
@@ -75,11 +77,20 @@ class Agents:
             *hidden, (weight, bias) = layers[: self._n_policy_layers]
             head = Head("softmax")
             if task.head != "softmax":
-                head = Head("tanh" if task.head.startswith("tanh") else "clip", task.low, task.high, log_std=log_std)
+                head = Head(
+                    "tanh" if task.head.startswith("tanh") else "clip", task.low, task.high, log_std=log_std
+                )
             if self._state_dependent:
-                head = replace(head, std_weight=weight[count:], log_std=bias[count:] + log_std, log_std_range=np.array(LOG_STD_RANGE))
+                head = replace(
+                    head,
+                    std_weight=weight[count:],
+                    log_std=bias[count:] + log_std,
+                    log_std_range=np.array(LOG_STD_RANGE),
+                )
             info = replace(task.info, epoch=epoch, seed=seed)
-            policy = Policy((*hidden, (weight[:count], bias[:count])), (RELU,) * len(hidden), task.normalizer, head, info)
+            policy = Policy(
+                (*hidden, (weight[:count], bias[:count])), (RELU,) * len(hidden), task.normalizer, head, info
+            )
             value = layers[self._n_policy_layers :]
             exported.append((policy, Policy(tuple(value), (RELU,) * (len(value) - 1), task.normalizer)))
         return exported

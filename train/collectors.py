@@ -50,7 +50,14 @@ class PointMassCollector:
     def collect(self, policy: Policy, rng: np.random.Generator) -> tuple[Experience, float]:
         played = self._play(policy, rng, self._config.steps, self._config.rollouts)
         never = np.zeros_like(played.truncated)
-        experience = Experience(played.states, played.draws[..., None], played.rewards, played.next_states, never, played.truncated)
+        experience = Experience(
+            played.states,
+            played.draws[..., None],
+            played.rewards,
+            played.next_states,
+            never,
+            played.truncated,
+        )
         return experience, float(self._play(policy, rng, EPISODE_STEPS, 1).rewards.sum())
 
     def save(self) -> dict[str, Array]:
@@ -107,7 +114,11 @@ class GymCollector:
 
     def save(self) -> dict[str, Array]:
         actions = np.array([action for history in self._history for action in history], self._space.dtype)
-        return {"seeds": self._seeds, "lengths": np.array([len(history) for history in self._history]), "actions": actions}
+        return {
+            "seeds": self._seeds,
+            "lengths": np.array([len(history) for history in self._history]),
+            "actions": actions,
+        }
 
     def restore(self, saved: Mapping[str, Array]) -> None:
         for index, actions in enumerate(np.split(saved["actions"], np.cumsum(saved["lengths"])[:-1])):

@@ -58,7 +58,7 @@ class TrainConfig:
     max_grad_norm: float = 0.5
     log_std: float = 0.0
     reward_shift: float | None = None  # -1 for the point mass, else 0
-    reward_scale: float | None = None  # 1 - gamma, which keeps values near the size of rewards
+    reward_scale: float | None = None  # 1 - gamma, which keeps values near the size of rewards; see below
     start_noise: bool = False
 
     def __post_init__(self) -> None:
@@ -75,7 +75,8 @@ class TrainConfig:
         if self.reward_shift is None:
             settle("reward_shift", -1.0 if self.env == POINT_MASS else 0.0)
         if self.reward_scale is None:
-            settle("reward_scale", round(1 - self.gamma, 12) or 1.0)
+            # Near the goal the point mass's rewards are tiny, and at 1 - gamma some seeds stop short of it.
+            settle("reward_scale", 0.1 if self.env == POINT_MASS else round(1 - self.gamma, 12) or 1.0)
         if not isinstance(self.env, str) or not isinstance(self.start_noise, bool):
             raise SettingsError("env must be text in quotes, and start_noise true or false.")
         if self.head not in HEADS:
@@ -133,7 +134,9 @@ def read_toml(path: Path) -> dict[str, Any]:
 def parse_shape(shape: Any) -> tuple[int, ...]:
     """Hidden widths from `2x16` (two layers of 16), `32,2,2`, a mix of both, or a list."""
     text = ",".join(map(str, shape)) if isinstance(shape, list | tuple) else str(shape)
-    parts = [re.fullmatch(r"\s*(?:([1-9]\d{0,2})\s*[xX×]\s*)?([1-9]\d{0,5})\s*", part) for part in text.split(",")]
+    parts = [
+        re.fullmatch(r"\s*(?:([1-9]\d{0,2})\s*[xX×]\s*)?([1-9]\d{0,5})\s*", part) for part in text.split(",")
+    ]
     widths = tuple(int(part[2]) for part in parts if part for _ in range(int(part[1] or 1)))
     if not all(parts) or len(widths) > _MOST_LAYERS or max(widths) > _MOST_UNITS:
         raise SettingsError(

@@ -92,7 +92,9 @@ def _play(actor: _Actor, states: Array, starts: Array, noise: Array, out: Played
         for mass in range(len(states)):
             log_std = min(max(values[last, 1, mass], actor.log_std_range[0]), actor.log_std_range[1])
             draw = values[last, 0, mass] + math.exp(log_std) * noise[step, mass]
-            push = 0.0 if math.isnan(draw) else math.tanh(draw) if actor.squashed else min(max(draw, -1.0), 1.0)
+            push = (
+                0.0 if math.isnan(draw) else math.tanh(draw) if actor.squashed else min(max(draw, -1.0), 1.0)
+            )
             x = states[mass, 0] + (states[mass, 1] * TIME_STEP + push * TIME_STEP**2 / 2)
             v = min(max(states[mass, 1] + push * TIME_STEP, -TOP_SPEED), TOP_SPEED)
             penalty = 0.01 if abs(abs(v) - TOP_SPEED) < 0.001 else 0.0

@@ -18,7 +18,13 @@ _ADAM_BETAS, _ADAM_EPSILON = (0.9, 0.999), 1e-5
 
 
 def advantages(
-    rewards: Array, values: Array, next_values: Array, terminated: Array, truncated: Array, gamma: float, lam: float
+    rewards: Array,
+    values: Array,
+    next_values: Array,
+    terminated: Array,
+    truncated: Array,
+    gamma: float,
+    lam: float,
 ) -> Array:
     """GAE along the first axis. A time-out ends the sum, but still bootstraps from the next value."""
     result: Array = rewards + gamma * np.where(terminated, 0.0, next_values) - values
@@ -76,8 +82,15 @@ class Trainer:
     def train_epoch(self) -> None:
         self.epoch += 1
         rngs = self._rngs()
-        gathered, returns = zip(*(each.collect(policy, rng) for each, (policy, _), rng in zip(self._collectors, self.networks, rngs)))
-        experience = Experience(*(np.stack(parts, axis=1) for parts in zip(*gathered)))  # (steps, seeds, rollouts)
+        gathered, returns = zip(
+            *(
+                each.collect(policy, rng)
+                for each, (policy, _), rng in zip(self._collectors, self.networks, rngs)
+            )
+        )
+        experience = Experience(
+            *(np.stack(parts, axis=1) for parts in zip(*gathered))
+        )  # (steps, seeds, rollouts)
         samples, explained = self._prepare(experience, [value for _, value in self.networks])
         statistics = self._update(samples, rngs)
         self.log[self.epoch - 1] = np.column_stack([returns, statistics, explained])
@@ -102,7 +115,9 @@ class Trainer:
 
         inputs, draws = by_seed(critics[0]._normalize(experience.states)), by_seed(experience.draws)
         # In pieces that stay in the processor's cache.
-        pieces = list(map(self.agents.evaluate, *(torch.split(each, config.minibatch, 2) for each in (inputs, draws))))
+        pieces = list(
+            map(self.agents.evaluate, *(torch.split(each, config.minibatch, 2) for each in (inputs, draws)))
+        )
         log_probabilities = torch.cat([distribution.log_probability for distribution, _ in pieces], dim=1)
         flat_values = torch.cat([values for _, values in pieces], dim=1)
         values = flat_values.view(n_seeds, steps, rollouts).transpose(0, 1).double().numpy()
@@ -114,7 +129,13 @@ class Trainer:
             next_values[:, seed][cut_off[:, seed]] = critic._last_layer(features)[:, 0]
         rewards = (experience.rewards + config.reward_shift) * config.reward_scale
         gains = advantages(
-            rewards, values, next_values, experience.terminated, experience.truncated, config.gamma, config.gae_lambda
+            rewards,
+            values,
+            next_values,
+            experience.terminated,
+            experience.truncated,
+            config.gamma,
+            config.gae_lambda,
         )
         advantage, returns = by_seed(gains), by_seed(gains + values)
         explained = 1 - advantage.numpy().var(axis=(1, 2)) / returns.numpy().var(axis=(1, 2))
@@ -126,7 +147,14 @@ class Trainer:
         rate = config.learning_rate * (1 - (self.epoch - 1) / config.epochs)
         statistics = []
         for _ in range(config.passes):
-            shuffled = torch.from_numpy(np.array([each.take(rng.permutation(n_samples), axis=1) for each, rng in zip(samples.numpy(), rngs)]))
+            shuffled = torch.from_numpy(
+                np.array(
+                    [
+                        each.take(rng.permutation(n_samples), axis=1)
+                        for each, rng in zip(samples.numpy(), rngs)
+                    ]
+                )
+            )
             for batch in shuffled.tensor_split(max(1, n_samples // config.minibatch), dim=2):
                 statistics.append(loss_gradient(self.agents, config, batch))
                 self._adam_step(self.agents.gradient, rate)
@@ -162,5 +190,7 @@ class Trainer:
         self.diverged_at, self.log = saved["diverged_at"].copy(), saved["log"].copy()
         for index, collector in enumerate(self._collectors):
             prefix = f"{index}/"
-            collector.restore({name.removeprefix(prefix): saved[name] for name in saved if name.startswith(prefix)})
+            collector.restore(
+                {name.removeprefix(prefix): saved[name] for name in saved if name.startswith(prefix)}
+            )
         self.networks = self.agents.export(self.config.seeds, self.epoch)

@@ -42,7 +42,10 @@ def checkpoints_in(folder: Path) -> list[Path]:
 
 
 def train(
-    config: TrainConfig, folder: Path, force: bool = False, progress: Callable[["Trainer"], None] | None = None
+    config: TrainConfig,
+    folder: Path,
+    force: bool = False,
+    progress: Callable[["Trainer"], None] | None = None,
 ) -> dict[int, int]:
     """Train into `folder`, or resume there. Returns the epoch at which each diverged seed did so."""
     import torch
@@ -63,7 +66,9 @@ def train(
     return {seed: epoch for seed, epoch in zip(config.seeds, trainer.diverged_at.tolist()) if epoch}
 
 
-def map_run(config: TrainConfig, folder: Path, options: MapOptions, progress: Callable[[float], None]) -> list[list[Row]]:
+def map_run(
+    config: TrainConfig, folder: Path, options: MapOptions, progress: Callable[[float], None]
+) -> list[list[Row]]:
     """Bring each seed's map file up to date. Returns the rows of each."""
     folders = [seed_folder(folder, seed) for seed in config.seeds]
     jobs = [Job(checkpoints_in(seed), seed / MAPS_FILE, options, in_batch=True) for seed in folders]
@@ -85,18 +90,28 @@ def _share(progress: Callable[[float], None], done: int, total: int, part: float
 def _prepare_folder(config: TrainConfig, folder: Path, force: bool) -> None:
     settings = folder / CONFIG_FILE
     seeds = [path for path in folder.glob("seed-*") if path.is_dir()]
-    companions = [path for seed in seeds for path in (seed / LOG_FILE, seed / MEASURES_FILE, seed / MAPS_FILE, snapshot_of(seed / MAPS_FILE))]
+    companions = [
+        path
+        for seed in seeds
+        for path in (seed / LOG_FILE, seed / MEASURES_FILE, seed / MAPS_FILE, snapshot_of(seed / MAPS_FILE))
+    ]
     earlier = [folder / STATE_FILE, *companions, *(path for seed in seeds for path in checkpoints_in(seed))]
     if not force and settings.exists():
         with naming(settings):
             before = TrainConfig.from_table(read_toml(settings))
-        if changed := [entry.name for entry in fields(config) if getattr(config, entry.name) != getattr(before, entry.name)]:
+        if changed := [
+            entry.name
+            for entry in fields(config)
+            if getattr(config, entry.name) != getattr(before, entry.name)
+        ]:
             raise OutputError(
                 f"{folder}: it holds a run with other settings ({', '.join(changed)}). "
                 "Use --force to replace it, or another folder."
             )
     elif not force and any(path.exists() for path in earlier):
-        raise OutputError(f"{folder}: it holds results of another run. Use --force to replace them, or another folder.")
+        raise OutputError(
+            f"{folder}: it holds results of another run. Use --force to replace them, or another folder."
+        )
     with writing(folder):
         for path in earlier if force else ():
             path.unlink(missing_ok=True)

@@ -34,19 +34,27 @@ def describe_task(config: TrainConfig) -> Task:
         )
     discrete = isinstance(actions, spaces.Discrete)
     if not discrete and not (isinstance(actions, spaces.Box) and len(actions.shape) == 1):
-        raise SettingsError(f"{config.env} takes {actions}, which isn't supported. Use Discrete or flat Box actions.")
+        raise SettingsError(
+            f"{config.env} takes {actions}, which isn't supported. Use Discrete or flat Box actions."
+        )
     head = ("softmax" if discrete else "gaussian") if config.head == "auto" else config.head
     low, high = (None, None) if discrete else (_as_written(actions.low), _as_written(actions.high))
     if (head == "softmax") != discrete or (head.startswith("tanh") and not actions.is_bounded()):
-        raise SettingsError(f"a {head} head doesn't fit {config.env}, which takes {actions}. Use --head auto.")
+        raise SettingsError(
+            f"a {head} head doesn't fit {config.env}, which takes {actions}. Use --head auto."
+        )
     if config.env == point_mass.POINT_MASS:
         normalizer = point_mass.NORMALIZER
-        info = PolicyInfo(env=config.env, state_names=("x", "v"), window=point_mass.WINDOW, goal=(point_mass.GOAL, 0.0))
+        info = PolicyInfo(
+            env=config.env, state_names=("x", "v"), window=point_mass.WINDOW, goal=(point_mass.GOAL, 0.0)
+        )
     else:
         states = random_rollout(config.env).states
         spread = states.std(axis=0)
         normalizer = Normalizer(states.mean(axis=0), np.where(spread > 1e-8, spread, 1.0))
-        info = PolicyInfo(env=config.env, state_low=_as_written(observations.low), state_high=_as_written(observations.high))
+        info = PolicyInfo(
+            env=config.env, state_low=_as_written(observations.low), state_high=_as_written(observations.high)
+        )
     return Task(normalizer, info, head, int(actions.n if discrete else actions.shape[0]), low, high)
 
 

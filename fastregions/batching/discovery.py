@@ -61,7 +61,9 @@ def find_runs(inputs: Sequence[str | os.PathLike[str]], output: Path) -> dict[Pa
     visited = {output.resolve()} - named
     runs: dict[tuple[Path, str, str, bool], dict[Path, Path]] = defaultdict(dict)
     for _, paths in expanded:
-        for path in (found for path in paths for found in (_files_under(path, visited) if path.is_dir() else [path])):
+        for path in (
+            found for path in paths for found in (_files_under(path, visited) if path.is_dir() else [path])
+        ):
             if may_be_policy(path):
                 relative = Path(os.path.abspath(path)).relative_to(root)
                 name, epoch = run_and_epoch(path)

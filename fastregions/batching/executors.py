@@ -32,7 +32,9 @@ class Report(NamedTuple):
     notices: Sequence[tuple[int, str]] = ()
 
 
-def run_tasks(tasks: Sequence[AnyTask], jobs: int | None, scheduler: str | None) -> Iterator[tuple[AnyTask, Report]]:
+def run_tasks(
+    tasks: Sequence[AnyTask], jobs: int | None, scheduler: str | None
+) -> Iterator[tuple[AnyTask, Report]]:
     """Each task with its report, as they finish. Workers' notices are logged here."""
     for task, report in _run_on_dask(tasks, scheduler) if scheduler else _run_locally(tasks, jobs):
         for level, message in report.notices:
@@ -124,7 +126,9 @@ def _run_on_dask(tasks: Sequence[AnyTask], address: str) -> Iterator[tuple[AnyTa
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise SettingsError(f"{address}: can't reach a Dask scheduler there ({error}). Check the address.") from None
+        raise SettingsError(
+            f"{address}: can't reach a Dask scheduler there ({error}). Check the address."
+        ) from None
     with client:
         # One thread each: Dask already runs as many tasks as a worker has cores.
         submitted = {client.submit(_work, task, 1, pure=False): task for task in tasks}
@@ -133,5 +137,7 @@ def _run_on_dask(tasks: Sequence[AnyTask], address: str) -> Iterator[tuple[AnyTa
             try:
                 report = future.result()
             except Exception as error:
-                report = Report(error=f"the cluster couldn't finish its run ({type(error).__name__}: {error})")
+                report = Report(
+                    error=f"the cluster couldn't finish its run ({type(error).__name__}: {error})"
+                )
             yield task, report

@@ -25,7 +25,17 @@ from ..threads import thread_count
 from ..window import Window
 from .options import MapOptions
 
-COLUMNS = ("source", "epoch", "status", "error", "map_file", "method", "cell_kind", "n_regions", "n_sampled_regions")
+COLUMNS = (
+    "source",
+    "epoch",
+    "status",
+    "error",
+    "map_file",
+    "method",
+    "cell_kind",
+    "n_regions",
+    "n_sampled_regions",
+)
 Row = dict[str, Any]
 _PARAMETERS_KEPT = 1 << 19
 
@@ -132,7 +142,10 @@ class _Run:
             if maps._settings != settings:
                 return None
             stored = (maps[epoch] for epoch in maps)
-            epochs = {each.epoch: _counts(each) | {"fingerprint": each._attributes["fingerprint"]} for each in stored}
+            epochs = {
+                each.epoch: _counts(each) | {"fingerprint": each._attributes["fingerprint"]}
+                for each in stored
+            }
             return _Held(path, maps.window, epochs)
 
     def _starting_point(self, settings: str) -> _Held | None:
@@ -144,7 +157,11 @@ class _Run:
             snapshot = self._held(snapshot_of(job.output), settings)
         except DataError:
             snapshot = None
-        if snapshot and not snapshot.epochs.keys() <= self.wanted.keys() | (finished.epochs if finished else {}).keys():
+        if (
+            snapshot
+            and not snapshot.epochs.keys()
+            <= self.wanted.keys() | (finished.epochs if finished else {}).keys()
+        ):
             snapshot = None  # left by a command with other checkpoints
         if snapshot and finished and not finished.epochs.keys() <= snapshot.epochs.keys():
             snapshot = None
@@ -169,7 +186,9 @@ class _Run:
         window = held.window if held else self._window()
         if window is None:
             return
-        with MapWriter(job.output, window, self.options.size, settings, held.path if held else None) as writer:
+        with MapWriter(
+            job.output, window, self.options.size, settings, held.path if held else None
+        ) as writer:
             for done, epoch in enumerate(pending):
                 source = self.wanted[epoch][0]
                 with self._attempt(source):
@@ -186,12 +205,16 @@ class _Run:
                 return self.options.window_for(self._load(source))
         return None
 
-    def _map(self, source: Path, window: Window, writer: MapWriter, progress: Callable[[float], None]) -> None:
+    def _map(
+        self, source: Path, window: Window, writer: MapWriter, progress: Callable[[float], None]
+    ) -> None:
         options, threads, loaded = self.options, self.threads, self._load(source)
         size = options.size
         method = choose_method(loaded, options.method, size)
         policy, trajectories = options.with_episodes(loaded)
-        found = partition(policy, window, size, method, threads, options.max_regions, lambda part: progress(part / 2))
+        found = partition(
+            policy, window, size, method, threads, options.max_regions, lambda part: progress(part / 2)
+        )
         counts = np.zeros(len(found.patterns), np.int64)
 
         def bands() -> Iterator[Band]:
@@ -201,8 +224,19 @@ class _Run:
                     progress(0.5 + band[0] / grid.height / 2)
 
         region_map = RegionMap(
-            policy, window, method, size, len(counts), found.patterns, counts, None, found.polygons, trajectories
+            policy,
+            window,
+            method,
+            size,
+            len(counts),
+            found.patterns,
+            counts,
+            None,
+            found.polygons,
+            trajectories,
         )
         writer.write(region_map, bands(), _fingerprint(loaded))
         progress(1.0)
-        self.rows[source].update(_counts(region_map), status="mapped", error=None, map_file=str(self.job.output))
+        self.rows[source].update(
+            _counts(region_map), status="mapped", error=None, map_file=str(self.job.output)
+        )

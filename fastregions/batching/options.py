@@ -68,7 +68,9 @@ class MapOptions:
             with naming(self.trajectories), reading(DataError):
                 episodes = hashlib.sha256(Path(self.trajectories).read_bytes()).hexdigest()
         given = {name: getattr(self, name) for name in ("x", "y", "axes", "at", "principal", "method", "env")}
-        given |= {name: getattr(self.load, name) for name in ("activation", "network", "head", "action_bounds")}
+        given |= {
+            name: getattr(self.load, name) for name in ("activation", "network", "head", "action_bounds")
+        }
         given |= {
             "window": self.window and self.window.to_dict(),
             "resolution": self.size,
@@ -100,7 +102,9 @@ class MapOptions:
     def window_for(self, policy: Policy) -> Window:
         window = self.window
         if window is None:
-            trajectories = self.with_episodes(policy)[1] if self.principal or self.env or self.trajectories else None
+            trajectories = (
+                self.with_episodes(policy)[1] if self.principal or self.env or self.trajectories else None
+            )
             states = trajectories.states if trajectories else None
             if not self.principal:
                 window, note = default_window(policy, self.x, self.y, self.axes, self.at, states)

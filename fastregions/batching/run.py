@@ -44,7 +44,9 @@ def batch(
     if unknown := options.keys() - {entry.name for entry in fields(MapOptions) if entry.name != "load"}:
         raise SettingsError(f"batch has no option {', '.join(sorted(unknown))}. See help(fastregions.batch).")
     paths = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
-    return run_batch(paths, Path(output), MapOptions(load=LoadOptions(**loading), **options), jobs, scheduler, force)
+    return run_batch(
+        paths, Path(output), MapOptions(load=LoadOptions(**loading), **options), jobs, scheduler, force
+    )
 
 
 def run_batch(

@@ -18,7 +18,10 @@ _SCALE_SAMPLES = 12
 
 
 def frames(
-    runs: Sequence[tuple[str, MapFile]], epochs: Sequence[int], style: Mapping[str, Any], progress: Callable[[float], None]
+    runs: Sequence[tuple[str, MapFile]],
+    epochs: Sequence[int],
+    style: Mapping[str, Any],
+    progress: Callable[[float], None],
 ) -> Iterator[Array]:
     """An RGB image per epoch, with the runs side by side. A run that lacks the epoch shows its latest before it."""
     columns = min(len(runs), 3)
@@ -31,14 +34,18 @@ def frames(
     def at(maps: MapFile, epoch: int) -> Any:
         return maps[max((held for held in maps.epochs if held <= epoch), default=maps.epochs[0])]
 
-    scale = add_colorbar(figure, grid, shared_scale([at(maps, e) for _, maps in runs for e in epochs[::-step]], style))
+    scale = add_colorbar(
+        figure, grid, shared_scale([at(maps, e) for _, maps in runs for e in epochs[::-step]], style)
+    )
     for done, epoch in enumerate(epochs):
         for (name, maps), ax in zip(runs, axes):
             # Removing what was drawn is much quicker than clearing the Axes, ticks and all.
             for artist in [*ax.images, *ax.collections, *ax.lines]:
                 artist.remove()
             plot_map(region_map := at(maps, epoch), ax, **style, **scale)
-            ax.set_title(f"{shortened(name, 50)}\nepoch {region_map.epoch}: {ax.get_title()}", fontsize=10, y=1.0)
+            ax.set_title(
+                f"{shortened(name, 50)}\nepoch {region_map.epoch}: {ax.get_title()}", fontsize=10, y=1.0
+            )
         if done == 0:
             add_legend(figure, axes)
         figure.canvas.draw()
@@ -49,10 +56,13 @@ def frames(
 
 def write_gif(images: Iterator[Array], path: Path, fps: float) -> None:
     first, *rest = (
-        Image.fromarray(image).quantize(255, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE) for image in images
+        Image.fromarray(image).quantize(255, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
+        for image in images
     )
     with replacing(path) as temporary:
-        first.save(temporary, "GIF", save_all=True, append_images=rest, duration=1000 / fps, loop=0, optimize=False)
+        first.save(
+            temporary, "GIF", save_all=True, append_images=rest, duration=1000 / fps, loop=0, optimize=False
+        )
 
 
 def write_mp4(images: Iterator[Array], path: Path, fps: float) -> None:
@@ -64,7 +74,12 @@ def write_mp4(images: Iterator[Array], path: Path, fps: float) -> None:
     height, width = (side - side % 2 for side in first.shape[:2])  # H.264 needs even sides
     with replacing(path) as temporary:
         video = imageio_ffmpeg.write_frames(
-            str(temporary.absolute()), (width, height), fps=fps, quality=7, macro_block_size=2, output_params=["-f", "mp4"]
+            str(temporary.absolute()),
+            (width, height),
+            fps=fps,
+            quality=7,
+            macro_block_size=2,
+            output_params=["-f", "mp4"],
         )
         try:
             video.send(None)

@@ -32,7 +32,9 @@ class Coloring(NamedTuple):
     def scale(self, values: Array) -> tuple[Colormap, Normalize]:
         if self.categories:
             source = colormaps["tab10" if self.categories <= 10 else "turbo"]
-            picks = np.arange(self.categories) if self.categories <= 10 else np.linspace(0, 1, self.categories)
+            picks = (
+                np.arange(self.categories) if self.categories <= 10 else np.linspace(0, 1, self.categories)
+            )
             return ListedColormap(source(picks)), Normalize(-0.5, self.categories - 0.5)
         colormap = colormaps[self.colormap].with_extremes(bad=_NOTHING)
         shown = values[values > 0] if self.logarithmic else values
@@ -72,7 +74,9 @@ def coloring(region_map: RegionMap, kind: str, component: int = 0) -> Coloring:
         return Coloring(f"states in the {cell}", visits.astype(float), colormap="plasma", logarithmic=True)
     if kind == "density":
         return Coloring(f"{cell}s per unit area", None, _density(region_map), "cividis", logarithmic=True)
-    function = {"action": policy.act, "std": policy.std}.get(kind, lambda s: head.probabilities(policy.output(s)))
+    function = {"action": policy.act, "std": policy.std}.get(
+        kind, lambda s: head.probabilities(policy.output(s))
+    )
     count = function(np.zeros((1, policy.state_dim))).size
     if not 0 <= component < count:
         raise SettingsError(f"there is no {kind} {component}. Choose --component from 0 to {count - 1}.")
@@ -87,7 +91,13 @@ def coloring(region_map: RegionMap, kind: str, component: int = 0) -> Coloring:
         label = f"probability of {name}" if head.stochastic else f"softmax of the values, {name}"
         return Coloring(label, None, of_states, limits=(0, 1))
     if head.discrete:
-        options = head.groups[component] if head.groups else 2 if head.kind == "binary" else len(policy.layers[-1][1])
+        options = (
+            head.groups[component]
+            if head.groups
+            else 2
+            if head.kind == "binary"
+            else len(policy.layers[-1][1])
+        )
         return Coloring(name, None, of_states, categories=options)
     if head.low is None or head.high is None or not np.isfinite([head.low, head.high]).all():
         return Coloring(name, None, of_states)

@@ -15,17 +15,27 @@ def plot_action_difference(first: RegionMap, second: RegionMap, ax: Axes | None 
     difference, (left, right, bottom, top) = action_difference(first, second, 512)
     ax, discrete = current_axes(ax), first.policy.head.discrete
     image = ax.imshow(
-        difference, "magma", vmin=0, vmax=difference.max() or 1, origin="lower", extent=(left, right, bottom, top), aspect="auto"
+        difference,
+        "magma",
+        vmin=0,
+        vmax=difference.max() or 1,
+        origin="lower",
+        extent=(left, right, bottom, top),
+        aspect="auto",
     )
     label = "1 where the actions differ" if discrete else "distance between actions"
     ax.figure.colorbar(image, ax=ax, label=label, ticks=[0, 1] if discrete else None)
-    title = f"actions differ on {difference.mean():.1%}" if discrete else f"mean distance {difference.mean():.3g}"
+    title = (
+        f"actions differ on {difference.mean():.1%}" if discrete else f"mean distance {difference.mean():.3g}"
+    )
     names = axis_names(first)
     ax.set(xlabel=literal(names[0]), ylabel=literal(names[1]), title=title)
     return ax
 
 
-def plot_area_distributions(maps: Sequence[RegionMap], ax: Axes | None = None, *, labels: Sequence[str] = ()) -> Axes:
+def plot_area_distributions(
+    maps: Sequence[RegionMap], ax: Axes | None = None, *, labels: Sequence[str] = ()
+) -> Axes:
     """Draw the cumulative distribution of region areas of each map."""
     ax, lines = current_axes(ax), []
     for region_map in maps:

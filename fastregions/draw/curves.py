@@ -16,7 +16,12 @@ NAMES = {"n_regions": "generated regions", "visited": "visited regions", "ratio"
 
 
 def plot_measure(
-    rows: Iterable[Row], measure: str = "n_regions", ax: Axes | None = None, *, label: str | None = None, **style: Any
+    rows: Iterable[Row],
+    measure: str = "n_regions",
+    ax: Axes | None = None,
+    *,
+    label: str | None = None,
+    **style: Any,
 ) -> Axes:
     """Draw a measure from `summarize` against epoch.
 

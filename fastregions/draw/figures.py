@@ -49,7 +49,9 @@ def shortened(name: str, length: int) -> str:
     return literal(name if len(name) <= length else f"…{name[1 - length :]}")
 
 
-def shared_scale(maps: Sequence[RegionMap], style: Mapping[str, Any]) -> tuple[ScalarMappable, str, int] | None:
+def shared_scale(
+    maps: Sequence[RegionMap], style: Mapping[str, Any]
+) -> tuple[ScalarMappable, str, int] | None:
     """One colour scale for several maps, with its label and number of categories; None for patterns."""
     if style.get("color", "pattern") == "pattern":
         return None
@@ -80,7 +82,9 @@ def add_legend(figure: Figure, axes: Sequence[Axes]) -> None:
     entries = {label: handle for ax in axes for handle, label in zip(*ax.get_legend_handles_labels())}
     if entries:
         columns = min(len(entries), int(figure.get_figwidth() / 1.35))
-        legend = figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False, fontsize=9)
+        legend = figure.legend(
+            entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False, fontsize=9
+        )
         for line in legend.get_lines():
             line.set_linewidth(1.5)
 
@@ -89,14 +93,20 @@ def map_figure(panels: Sequence[Sequence[Panel]], style: Mapping[str, Any], dpi:
     """Rows of maps. `style` goes to `plot_map`."""
     rows, columns = len(panels), max(map(len, panels))
     if rows * columns > _MOST_PANELS:
-        raise SettingsError(f"{rows * columns} panels are too many for a figure. Choose fewer, or write a GIF.")
+        raise SettingsError(
+            f"{rows * columns} panels are too many for a figure. Choose fewer, or write a GIF."
+        )
     side = 6.0 if rows * columns == 1 else 4.4 if columns <= 2 and rows <= 2 else 3.2
     figure, axes = new_figure(rows, columns, side * 1.08, side * 0.92, dpi)
     maps = [panel.region_map for row in panels for panel in row]
     # Panels share a scale, unless they differ in what the colours would mean.
     alike = len({(each.policy.head.discrete, each.policy.layers[-1][1].size) for each in maps}) == 1
     layered = any(panel.layer for row in panels for panel in row)
-    scale = add_colorbar(figure, axes, shared_scale(maps, style)) if len(maps) > 1 and alike and not layered else {}
+    scale = (
+        add_colorbar(figure, axes, shared_scale(maps, style))
+        if len(maps) > 1 and alike and not layered
+        else {}
+    )
     for row, row_axes in zip(panels, axes):
         for panel, ax in zip(row, row_axes):
             plot_map(panel.region_map, ax, layer=panel.layer, **style, **scale)
@@ -121,7 +131,9 @@ def curves_figure(rows: Sequence[Row]) -> Figure:
         for group in groups.values():
             plot_measure(group, measure, ax)
     counts = [len({row["file"] for row in group}) for group in groups.values()]
-    labels = [shortened(name, 50) + f" (mean ± std of {count})" * (count > 1) for name, count in zip(groups, counts)]
+    labels = [
+        shortened(name, 50) + f" (mean ± std of {count})" * (count > 1) for name, count in zip(groups, counts)
+    ]
     figure.legend(axes[0, 0].lines, labels, loc="outside lower center", frameon=False, fontsize=9)
     return figure
 

@@ -58,7 +58,9 @@ def after_layer(region_map: RegionMap, layer: int) -> RegionMap:
         raise SettingsError(f"there is no hidden layer {layer}. The policy has {len(policy.hidden)}.")
     if layer == len(policy.hidden):
         return region_map
-    cut_short = Policy(policy.layers[: layer + 1], policy.activations[:layer], policy.normalizer, info=policy.info)
+    cut_short = Policy(
+        policy.layers[: layer + 1], policy.activations[:layer], policy.normalizer, info=policy.info
+    )
     size = None if region_map.polygons else tuple(min(side, 2048) for side in region_map.labels.shape[::-1])
     partial_map = map_regions(cut_short, region_map.window, size, region_map.method)  # type: ignore[arg-type]
     return replace(partial_map, trajectories=region_map.trajectories)
@@ -97,7 +99,9 @@ def plot_map(
         raise SettingsError(f"boundaries must be True, False or 'layer', not {boundaries!r}.")
     view = zoomed_view(region_map.window, x, y)
     shown = region_map if layer is None else after_layer(region_map, layer)
-    colors = coloring(region_map if color in ("action", "std", "probability", "gain") else shown, color, component)
+    colors = coloring(
+        region_map if color in ("action", "std", "probability", "gain") else shown, color, component
+    )
     colors = colors._replace(limits=limits or colors.limits)
     ax = current_axes(ax)
     box = ax.get_window_extent()
@@ -105,7 +109,11 @@ def plot_map(
     scale = _paint(ax, region_map if color == "gain" else shown, view, colors, width, height, vector)
     if boundaries or (boundaries is None and shown.polygons):
         side = min(box.width, box.height) * 72 / ax.figure.dpi
-        coarse = np.zeros((0, 0)) if shown.polygons else label_image(shown, view, min(width, 700), min(height, 700))
+        coarse = (
+            np.zeros((0, 0))
+            if shown.polygons
+            else label_image(shown, view, min(width, 700), min(height, 700))
+        )
         overlays.draw_boundaries(ax, shown, view, coarse, boundaries == "layer", side)
     if saturation:
         overlays.draw_saturation(ax, region_map, view, component)
@@ -114,7 +122,9 @@ def plot_map(
     if trajectories:
         overlays.draw_trajectories(ax, region_map)
     names = axis_names(region_map)
-    ax.set(xlim=view.x, ylim=view.y, xlabel=literal(names[0]), ylabel=literal(names[1]), title=count_text(shown))
+    ax.set(
+        xlim=view.x, ylim=view.y, xlabel=literal(names[0]), ylabel=literal(names[1]), title=count_text(shown)
+    )
     if colorbar and scale:
         ticks = MaxNLocator(integer=True) if colors.categories else None
         ax.figure.colorbar(scale, ax=ax, label=colors.label, ticks=ticks)
@@ -126,7 +136,10 @@ def _paint(
 ) -> ScalarMappable | None:
     placing: dict[str, Any] = {"origin": "lower", "extent": (*view.x, *view.y), "aspect": "auto"}
     if colors.of_states:
-        x, y = (pixel_centres(*axis) for axis in ((view.x, min(width, _MOST_FIELD_PIXELS)), (view.y, min(height, _MOST_FIELD_PIXELS))))
+        x, y = (
+            pixel_centres(*axis)
+            for axis in ((view.x, min(width, _MOST_FIELD_PIXELS)), (view.y, min(height, _MOST_FIELD_PIXELS)))
+        )
         values = field_image(colors.of_states, view, x, y)
         return ax.imshow(values, *colors.scale(values), interpolation="nearest", **placing)
     rgb, scale = region_colors(colors)
@@ -135,7 +148,9 @@ def _paint(
         faces = rgb[regions] / 255
         # An edge of the face's own colour closes the hairlines that viewers leave between polygons.
         outlines = [region_map.polygons[region] for region in regions]
-        ax.add_collection(PolyCollection(outlines, facecolors=faces, edgecolors=faces, linewidths=0.05), autolim=False)
+        ax.add_collection(
+            PolyCollection(outlines, facecolors=faces, edgecolors=faces, linewidths=0.05), autolim=False
+        )
     else:
         ax.imshow(rgb[label_image(region_map, view, width, height)], interpolation="antialiased", **placing)
     return scale

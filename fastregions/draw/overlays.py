@@ -37,10 +37,14 @@ def _pixel_edges(labels: Array, view: Window) -> tuple[Array, Array]:
     i, j = np.nonzero(labels[1:] != labels[:-1])
     k, m = np.nonzero(labels[:, 1:] != labels[:, :-1])
     ends = np.r_[np.c_[x[j], y[i + 1], x[j + 1], y[i + 1]], np.c_[x[m + 1], y[k], x[m + 1], y[k + 1]]]
-    return ends.reshape(-1, 2, 2), np.r_[np.c_[labels[i, j], labels[i + 1, j]], np.c_[labels[k, m], labels[k, m + 1]]]
+    return ends.reshape(-1, 2, 2), np.r_[
+        np.c_[labels[i, j], labels[i + 1, j]], np.c_[labels[k, m], labels[k, m + 1]]
+    ]
 
 
-def draw_boundaries(ax: Axes, region_map: RegionMap, view: Window, labels: Array, by_layer: bool, side: float) -> None:
+def draw_boundaries(
+    ax: Axes, region_map: RegionMap, view: Window, labels: Array, by_layer: bool, side: float
+) -> None:
     """`side` is the picture's size in points. Lines thin out as they multiply, so that they never drown it."""
     polygons = region_map.polygons
     ends, pairs = shared_edges(polygons, region_map.window) if polygons else _pixel_edges(labels, view)
@@ -52,7 +56,9 @@ def draw_boundaries(ax: Axes, region_map: RegionMap, view: Window, labels: Array
     depth = len(region_map.policy.hidden)
     layers = _layer_of(region_map, pairs) if by_layer else np.zeros(len(pairs), int)
     for layer in np.unique(layers).tolist():
-        color = colormaps["turbo"](0.03 + 0.92 * layer / max(depth - 1, 1)) if by_layer else to_rgba("#1a1a1a")
+        color = (
+            colormaps["turbo"](0.03 + 0.92 * layer / max(depth - 1, 1)) if by_layer else to_rgba("#1a1a1a")
+        )
         lines = LineCollection(
             list(ends[layers == layer]),
             colors=["black" if layer == depth else color],
@@ -73,13 +79,17 @@ def draw_trajectories(ax: Axes, region_map: RegionMap) -> None:
     paths = [window.project(trajectories.states[rows]) for rows in trajectories.episodes(deterministic=True)]
     name = "trajectory" if region_map.policy.state_dim == 2 else "trajectory, projected"
     for index, path in enumerate(paths):
-        ax.plot(*path.T, color="black", linewidth=1.2, path_effects=halo, zorder=4, label=None if index else name)
+        ax.plot(
+            *path.T, color="black", linewidth=1.2, path_effects=halo, zorder=4, label=None if index else name
+        )
     marks = [("start", "o", "#1746d1", 6, [path[0] for path in paths])]
     if goal := region_map.policy.info.goal:
         marks.append(("goal", "*", "#e0161b", 14, list(window.project([goal]))))
     marks.append(("end", "o", "black", 4.5, [path[-1] for path in paths]))
     for label, marker, color, size, points in marks:
-        ax.plot(*np.transpose(points), marker, color=color, ms=size, mec="white", mew=0.6, zorder=5, label=label)
+        ax.plot(
+            *np.transpose(points), marker, color=color, ms=size, mec="white", mew=0.6, zorder=5, label=label
+        )
 
 
 def _contours(ax: Axes, x: Array, y: Array, margins: list[Array], label: str, style: str) -> None:
@@ -103,7 +113,9 @@ def draw_saturation(ax: Axes, region_map: RegionMap, view: Window, component: in
         raise SettingsError(f"a {head.kind} head doesn't saturate. Leave out --saturation.")
     x, y, outputs = _outputs(region_map, view)
     if not 0 <= component < outputs.shape[2]:
-        raise SettingsError(f"there is no action {component}. Choose --component from 0 to {outputs.shape[2] - 1}.")
+        raise SettingsError(
+            f"there is no action {component}. Choose --component from 0 to {outputs.shape[2] - 1}."
+        )
     limit = min(float(np.arctanh(_SATURATED)), head.mean_clip or np.inf)
     low, high = (head.low, head.high) if head.kind == "clip" else (-limit, limit)
     margin = np.maximum(outputs - high, low - outputs)[..., component]
@@ -116,7 +128,9 @@ def draw_saturation(ax: Axes, region_map: RegionMap, view: Window, component: in
 def draw_decisions(ax: Axes, region_map: RegionMap, view: Window) -> None:
     head = region_map.policy.head
     if not head.discrete:
-        raise SettingsError("its actions are continuous, so it has no decision boundaries. Leave out --decisions.")
+        raise SettingsError(
+            "its actions are continuous, so it has no decision boundaries. Leave out --decisions."
+        )
     x, y, outputs = _outputs(region_map, view)
     margins = list(np.moveaxis(outputs, 2, 0))
     if head.kind != "binary":

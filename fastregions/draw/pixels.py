@@ -54,7 +54,9 @@ def write_pixels(
         for band in reversed(np.split(rows, np.flatnonzero(np.diff(rows // CHUNK)) + 1)):
             if palette is not None:
                 labels = region_map.labels[band[0] : band[-1] + 1, columns[0] : columns[-1] + 1]
-            for part in np.array_split(band[::-1], min(len(band), 1 + len(band) * len(columns) // _PIXELS_AT_ONCE)):
+            for part in np.array_split(
+                band[::-1], min(len(band), 1 + len(band) * len(columns) // _PIXELS_AT_ONCE)
+            ):
                 if palette is not None:
                     rgb = palette.take(labels[part - band[0]], axis=0)
                 elif scale and colors.of_states:

@@ -19,7 +19,9 @@ _COLUMNS_AT_ONCE = 16 * CHUNK
 
 def zoomed_view(window: Window, x: Range | None, y: Range | None) -> Window:
     view = replace(window, x=window.x if x is None else x, y=window.y if y is None else y)
-    if any(part[0] < whole[0] or part[1] > whole[1] for part, whole in ((view.x, window.x), (view.y, window.y))):
+    if any(
+        part[0] < whole[0] or part[1] > whole[1] for part, whole in ((view.x, window.x), (view.y, window.y))
+    ):
         raise SettingsError(
             f"the zoom reaches outside the map, which covers x {window.x[0]:g} .. {window.x[1]:g} and "
             f"y {window.y[0]:g} .. {window.y[1]:g}. Zoom inside that, or map a wider window."
@@ -36,14 +38,20 @@ def label_image(region_map: RegionMap, view: Window, width: int, height: int) ->
         return paint_grid(grid, np.dtype(np.uint32), thread_count())
     labels, window = region_map.labels, region_map.window
     rows, columns = (
-        np.minimum((pixel_centres(part, count) - whole[0]) / (whole[1] - whole[0]) * stored, stored - 1).astype(int)
-        for part, whole, count, stored in zip((view.y, view.x), (window.y, window.x), (height, width), labels.shape)
+        np.minimum(
+            (pixel_centres(part, count) - whole[0]) / (whole[1] - whole[0]) * stored, stored - 1
+        ).astype(int)
+        for part, whole, count, stored in zip(
+            (view.y, view.x), (window.y, window.x), (height, width), labels.shape
+        )
     )
     image = np.empty((height, width), labels.dtype)
     for down in np.split(np.arange(height), np.flatnonzero(np.diff(rows // CHUNK)) + 1):
         for across in np.split(np.arange(width), np.flatnonzero(np.diff(columns // _COLUMNS_AT_ONCE)) + 1):
             i, j = rows[down], columns[across]
-            image[np.ix_(down, across)] = labels[i[0] : i[-1] + 1, j[0] : j[-1] + 1][np.ix_(i - i[0], j - j[0])]
+            image[np.ix_(down, across)] = labels[i[0] : i[-1] + 1, j[0] : j[-1] + 1][
+                np.ix_(i - i[0], j - j[0])
+            ]
     return image
 
 

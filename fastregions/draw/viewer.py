@@ -77,23 +77,35 @@ def _epoch(region_map: RegionMap, row: dict[str, Any]) -> dict[str, Any]:
         "patterns": _packed(region_map.patterns, "u1"),
     }
     if region_map.polygons is not None:
-        entry["vertices"] = _packed(np.round(in_unit_square(region_map.polygons.vertices, window) * (2**32 - 1)), "<u4")
+        entry["vertices"] = _packed(
+            np.round(in_unit_square(region_map.polygons.vertices, window) * (2**32 - 1)), "<u4"
+        )
         entry["offsets"] = _packed(region_map.polygons.offsets, "<u4")
     else:
         height, width = (min(side, _MOST_SAMPLED_SIDE) for side in region_map.labels.shape)
         labels = label_image(region_map, window, width, height).ravel()
         starts = np.r_[0, np.flatnonzero(labels[1:] != labels[:-1]) + 1]
         lengths = np.diff(np.r_[starts, labels.size])
-        entry["grid"] = {"width": width, "height": height, "labels": _packed(labels[starts], "<u4"), "lengths": _packed(lengths, "<u4")}
+        entry["grid"] = {
+            "width": width,
+            "height": height,
+            "labels": _packed(labels[starts], "<u4"),
+            "lengths": _packed(lengths, "<u4"),
+        }
     if entry["linear"]:
         gains, offsets = region_map.affine_law()
         origin, basis = window.plane()
         entry["gains"] = _packed(np.linalg.norm(gains, axis=(1, 2)), "<f4")
         # Each output over the unit square, for colouring; the read-out computes laws from the weights.
-        corner, sides = origin + np.array([window.x[0], window.y[0]]) @ basis, np.ptp([window.x, window.y], axis=1)
+        corner, sides = (
+            origin + np.array([window.x[0], window.y[0]]) @ basis,
+            np.ptp([window.x, window.y], axis=1),
+        )
         entry["planes"] = _packed(np.dstack([gains @ basis.T * sides, gains @ corner + offsets]), "<f4")
     if trajectories is not None:
-        paths = [window.project(trajectories.states[rows]) for rows in trajectories.episodes(deterministic=True)]
+        paths = [
+            window.project(trajectories.states[rows]) for rows in trajectories.episodes(deterministic=True)
+        ]
         entry["paths"] = [_packed(in_unit_square(path, window), "<f4") for path in paths]
         entry["visits"] = _packed(visits_per_region(region_map), "<u4")
     return entry
@@ -103,7 +115,9 @@ def _modes(region_map: RegionMap) -> list[dict[str, Any]]:
     """The colour modes that apply, one for each action where there are several."""
     modes = []
     for kind in KINDS:
-        for component in range(len(region_map.policy.layers[-1][1]) if kind in ("action", "std", "probability") else 1):
+        for component in range(
+            len(region_map.policy.layers[-1][1]) if kind in ("action", "std", "probability") else 1
+        ):
             try:
                 colors = coloring(region_map, kind, component)
             except FastRegionsError:
@@ -111,7 +125,9 @@ def _modes(region_map: RegionMap) -> list[dict[str, Any]]:
             mode = {"kind": kind, "component": component, "label": colors.label, "colormap": colors.colormap}
             mode |= {"log": colors.logarithmic, "limits": colors.limits, "categories": colors.categories}
             if colors.categories:
-                mode["palette"] = np.asarray(colors.scale(np.zeros(1))[0](np.arange(colors.categories), bytes=True))[:, :3].tolist()
+                mode["palette"] = np.asarray(
+                    colors.scale(np.zeros(1))[0](np.arange(colors.categories), bytes=True)
+                )[:, :3].tolist()
             modes.append(mode)
     return modes
 
@@ -150,9 +166,14 @@ def write_viewer(
             }
         )
     palettes = {name: colormaps[name](np.arange(256), bytes=True)[:, :3].tolist() for name in _COLORMAPS}
-    data = json.dumps({"runs": described, "colormaps": palettes, "color": [color, component]}, separators=(",", ":"))
+    data = json.dumps(
+        {"runs": described, "colormaps": palettes, "color": [color, component]}, separators=(",", ":")
+    )
     assets = files(__package__)
-    script = "\n".join(assets.joinpath(name).read_text("utf-8") for name in ("viewer_policy.js", "viewer_paint.js", "viewer.js"))
+    script = "\n".join(
+        assets.joinpath(name).read_text("utf-8")
+        for name in ("viewer_policy.js", "viewer_paint.js", "viewer.js")
+    )
     page = assets.joinpath("viewer.html").read_text("utf-8").replace("/*SCRIPT*/", script)
     # No "<" survives in the data, so no name can close the script element.
     write_file(path, page.replace("/*DATA*/", data.replace("<", "\\u003c")))

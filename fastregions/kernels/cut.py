@@ -90,7 +90,9 @@ def _enter_layer(network: Network, stack: Stack, top: int, layer: int, maps_at: 
 
 
 @helper
-def _decide(network: Network, stack: Stack, layer: int, maps_at: int, slot: int, on: int, n_picked: int) -> int:
+def _decide(
+    network: Network, stack: Stack, layer: int, maps_at: int, slot: int, on: int, n_picked: int
+) -> int:
     word = network.layers[layer, FIRST_WORD] + (slot >> 6)
     shift = byte_shift(slot >> 3) + (slot & 7)
     stack.words[word] = stack.words[word] & ~(1 << shift) | on << shift

@@ -169,7 +169,9 @@ def _refuse_hopeless(network: Network, max_regions: int) -> None:
     estimate = np.reshape(counts, (3, -1)).mean(axis=1).min() * _PROBES_PER_SIDE**2
     if estimate > 1.25 * max_regions:
         raise _too_many(f"an estimated {estimate:,.0f} regions or more, against a limit of {max_regions:,}")
-    require_memory(estimate * (network.n_bits / 8 + 160), f"about {estimate:,.0f} regions", f"{_REMEDY}.")
+    require_memory(
+        estimate * (network.n_bits / 8 + 160), f"too many regions: {estimate:,.0f} or more", f"{_REMEDY}."
+    )
 
 
 def _joined(pieces: list[_Piece], threads: int) -> Cells:

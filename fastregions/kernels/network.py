@@ -161,7 +161,14 @@ def pick(maps: Array, index: int, slot: int, gain: float, slots: Array, terms: A
 
 @helper
 def accumulate(
-    network: Network, layer: int, slots: Array, terms: Array, count: int, maps: Array, source: int, target: int
+    network: Network,
+    layer: int,
+    slots: Array,
+    terms: Array,
+    count: int,
+    maps: Array,
+    source: int,
+    target: int,
 ) -> None:
     """Add the picked units of `layer` to the next layer's map at `source`, writing it at `target`.
 

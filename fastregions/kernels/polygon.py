@@ -16,7 +16,9 @@ SQUARE = np.array([[-1, -1, 0, _SURE], [1, -1, _SURE, 0], [1, 1, 0, _SURE], [-1,
 
 
 @helper
-def sure_sides(polygons: Array, row: int, n: int, values: Array, du: float, dv: float, tolerance: float) -> int:
+def sure_sides(
+    polygons: Array, row: int, n: int, values: Array, du: float, dv: float, tolerance: float
+) -> int:
     """Bit 0: a vertex is surely on the line's positive side. Bit 1: one is surely on the negative.
 
     Where two edges meet at a slight angle, their vertex may slide far along them. Without allowing

@@ -45,7 +45,9 @@ def _next_map(network: Network, cache: MapCache, layer: int, entry: int, maps_at
     n_words = (network.layers[layer, N_BLOCKS] + 7) >> 3
     cache.key[0, 0] = entry
     for word in range(cache.key.shape[1] - 1):
-        cache.key[0, word + 1] = cache.words[network.layers[layer, FIRST_WORD] + word] if word < n_words else 0
+        cache.key[0, word + 1] = (
+            cache.words[network.layers[layer, FIRST_WORD] + word] if word < n_words else 0
+        )
     known = cache.table.size[0]
     entry = intern(cache.table, cache.key, known - known)
     target = len(network.base) + entry * len(cache.terms)
@@ -73,7 +75,9 @@ def _locate(network: Network, cache: MapCache, u: float, v: float) -> tuple[floa
             at = maps_at + block * BLOCK
             du, tolerance2 = load(maps, at + DU), load(maps, at + TOLERANCE2)
             value = multiply_add(du, us, multiply_add(load(maps, at + DV), vs, load(maps, at + CONSTANT)))
-            word = (word if block & 7 else 0) | above(value * magnitude(value), tolerance2) << byte_shift(block)
+            word = (word if block & 7 else 0) | above(value * magnitude(value), tolerance2) << byte_shift(
+                block
+            )
             cache.words[network.layers[layer, FIRST_WORD] + (block >> 3)] = word
             approach = larger(where_above(value * value, tolerance2, (zero - du) / value, zero), approach)
             near = above(tolerance2, value * value)
@@ -88,7 +92,9 @@ def _locate(network: Network, cache: MapCache, u: float, v: float) -> tuple[floa
 
 
 @kernel
-def sample_rows(network: Network, cache: MapCache, table: Table, runs: Runs, first_row: int, height: int) -> bool:
+def sample_rows(
+    network: Network, cache: MapCache, table: Table, runs: Runs, first_row: int, height: int
+) -> bool:
     """Fill `runs` with numbers from `table`. Returns False if either is too small."""
     clear(table)
     width, maps = runs.width, cache.maps
@@ -106,7 +112,9 @@ def sample_rows(network: Network, cache: MapCache, table: Table, runs: Runs, fir
                 # it to the unit's off side, at a slant so as not to follow another boundary.
                 du, dv, reach = maps[tied + DU], maps[tied + DV], 0.0
                 slope = math.sqrt(du * du + dv * dv)
-                step = min(256 * math.sqrt(maps[tied + TOLERANCE2]) / slope, 0.01 / max(width, height)) / slope
+                step = (
+                    min(256 * math.sqrt(maps[tied + TOLERANCE2]) / slope, 0.01 / max(width, height)) / slope
+                )
                 u, v = u - step * (du + dv / math.pi), v - step * (dv - du / math.pi)
             pack(network.word_bits, cache.words, cache.pattern, first)
             label = intern(table, cache.pattern, first)

@@ -88,7 +88,9 @@ def _activate(kind: int, parameter: float, sums: Array, out: Array, start: int, 
     elif kind == SILU or kind == GELU_TANH:  # noqa: SIM109
         for at in range(start, stop, LANES):
             z = load(sums, at)
-            gate = z if kind == SILU else splat(2 * GELU_SCALE) * multiply_add(z * z * z, splat(GELU_CUBIC), z)
+            gate = (
+                z if kind == SILU else splat(2 * GELU_SCALE) * multiply_add(z * z * z, splat(GELU_CUBIC), z)
+            )
             power, series = _exp_parts(zero - gate)
             store(out, at, z / multiply_add(power, series, power + one))
     else:
@@ -125,7 +127,10 @@ def _forward(network: Network, batch: Batch, column: int, width: int, v: float) 
         n_blocks = network.layers[layer, N_BLOCKS]
         for block in range(n_blocks):
             at = (network.layers[layer, FIRST_BLOCK] + block) * BLOCK
-            du, rest = load(base, at + DU), multiply_add(load(base, at + DV), splat(v), load(base, at + CONSTANT))
+            du, rest = (
+                load(base, at + DU),
+                multiply_add(load(base, at + DV), splat(v), load(base, at + CONSTANT)),
+            )
             for pixel in range(PIXELS):
                 u = splat((2 * (column + pixel) + 1 - width) * (1.0 / width))
                 store(batch.sums, pixel * stride + block * LANES, multiply_add(du, u, rest))
@@ -143,7 +148,9 @@ def _forward(network: Network, batch: Batch, column: int, width: int, v: float) 
 
 
 @kernel
-def sample_rows(network: Network, batch: Batch, table: Table, runs: Runs, first_row: int, height: int) -> bool:
+def sample_rows(
+    network: Network, batch: Batch, table: Table, runs: Runs, first_row: int, height: int
+) -> bool:
     """Fill `runs` with numbers from `table`. Returns False if either is too small."""
     clear(table)
     count = first = first_row - first_row

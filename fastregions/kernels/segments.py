@@ -103,7 +103,9 @@ def _walk(network: Network, scratch: _Scratch, table: Table, points: Array, clip
                 count -= count
                 for slot in range(network.layers[layer, N_BLOCKS] * LANES):
                     at = slot_index(maps_at, slot)
-                    on, until = _side(maps[at + CONSTANT], maps[at + DU], math.sqrt(maps[at + TOLERANCE2]), u, until)
+                    on, until = _side(
+                        maps[at + CONSTANT], maps[at + DU], math.sqrt(maps[at + TOLERANCE2]), u, until
+                    )
                     word = network.layers[layer, FIRST_WORD] + (slot >> 6)
                     key[0, word] |= (1 if on else 0) << (byte_shift(slot >> 3) + (slot & 7))
                     gain = 1.0 if on else network.slopes[layer]

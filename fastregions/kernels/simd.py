@@ -48,7 +48,9 @@ def _operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], 
             return context.get_dummy_value() if result is types.none else made
 
         def typed(*given: Any) -> Any:
-            return result(*(kind if wanted is None else wanted for wanted, kind in zip(parameters, given))), lower
+            return result(
+                *(kind if wanted is None else wanted for wanted, kind in zip(parameters, given))
+            ), lower
 
         # Numba reads an intrinsic's arity from its Python signature.
         definitions: list[Callable[..., Any]] = [

@@ -27,9 +27,10 @@ def choose_output(outputs: Sequence[Value], network: str | None) -> int:
         raise PolicyError(chosen.reason)
     if not isinstance(chosen, Traced):
         raise PolicyError("its output doesn't depend on the state. Check that it is the policy.")
-    chooses = chosen.steps and chosen.steps[-1].kind == "argmax"
-    if network is None and sizes[0] == 1 and max(sizes) > 1 and not chooses:
-        raise PolicyError(f"its first output looks like a value. Choose the action with --network: {listing}.")
+    if network is None and sizes[0] == 1 and max(sizes) > 1:
+        raise PolicyError(
+            f"its first output looks like a value. Choose the action with --network: {listing}."
+        )
     return index
 
 
@@ -93,7 +94,9 @@ def _head(steps: list[Step], start: int) -> tuple[int, Head, tuple[Array, Array]
     tail, last = steps[start:], (steps[start].weight, steps[start].bias)
     kinds = [step.kind for step in tail[:-1]]
     scales = [_diagonal(step) for step in tail[1:]]
-    unchanged = [s is not None and (s == 1).all() and not step.bias.any() for s, step in zip(scales, tail[1:])]
+    unchanged = [
+        s is not None and (s == 1).all() and not step.bias.any() for s, step in zip(scales, tail[1:])
+    ]
     if not kinds:
         return start, Head(), last
     if all(unchanged) and set(kinds) <= {"softmax", "log_softmax", "argmax"}:
@@ -104,11 +107,19 @@ def _head(steps: list[Step], start: int) -> tuple[int, Head, tuple[Array, Array]
     mean_clip = None
     if kinds[:2] == ["clip", "tanh"] and unchanged[0] and (limits := tail[0].limits):
         if len(np.unique([-limits[0], limits[1]])) == 1:
-            mean_clip, tail, kinds, scales, unchanged = float(limits[1][0]), tail[1:], kinds[1:], scales[1:], unchanged[1:]
+            mean_clip, tail, kinds, scales, unchanged = (
+                float(limits[1][0]),
+                tail[1:],
+                kinds[1:],
+                scales[1:],
+                unchanged[1:],
+            )
     if kinds[0] == "tanh" and (scale := scales[0]) is not None and (scale > 0).all():
         low, high = tail[1].bias - scale, tail[1].bias + scale
         limits = tail[1].limits
-        idle_clip = limits and unchanged[1] and (limits[0] <= low + 1e-6).all() and (limits[1] >= high - 1e-6).all()
+        idle_clip = (
+            limits and unchanged[1] and (limits[0] <= low + 1e-6).all() and (limits[1] >= high - 1e-6).all()
+        )
         if kinds == ["tanh"] or (kinds == ["tanh", "clip"] and idle_clip):
             return start, Head("tanh", low, high, mean_clip), last
     raise PolicyError(

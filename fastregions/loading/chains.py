@@ -102,7 +102,9 @@ def _may_follow(before: Chain, stack: Chain) -> bool:
         return False
     if first.weight.shape[1] == before[0].weight.shape[1] and len(stack) > 1:
         return False  # it could as well take the state itself
-    if _stem_and_index(last)[0] == _stem_and_index(first)[0] and _stem_and_index(last) > _stem_and_index(first):
+    if _stem_and_index(last)[0] == _stem_and_index(first)[0] and _stem_and_index(last) > _stem_and_index(
+        first
+    ):
         return False
     mine, theirs = (role(layer.name.removeprefix(layer.container)) for layer in (last, first))
     return mine == theirs or (mine is None and theirs != "copy") or (mine == "actor" and theirs is None)
@@ -164,9 +166,15 @@ def _named(layers: list[Dense], chains: list[Chain], network: str) -> list[Chain
         ]
         return [tuple(layer for part in parts for layer in part)] if all(parts) else []
     matches = [chain for chain in chains if called(chain[-1], network)]
-    return [chain for chain in matches if not is_spread(chain[-1].name)] or matches or [
-        chain for chain in chains if role(network) and role(chain[-1].name) == role(network) and network.isalpha()
-    ]
+    return (
+        [chain for chain in matches if not is_spread(chain[-1].name)]
+        or matches
+        or [
+            chain
+            for chain in chains
+            if role(network) and role(chain[-1].name) == role(network) and network.isalpha()
+        ]
+    )
 
 
 def choose_chain(tensors: dict[str, Tensor], layers: list[Dense], network: str | None) -> Chain:
@@ -174,12 +182,16 @@ def choose_chain(tensors: dict[str, Tensor], layers: list[Dense], network: str |
         for name, tensor in tensors.items():
             if "weight" in name and (layer_kind(name) or tensor.values.ndim > 2):
                 raise refuse_tensor(name, tensor.values)
-        raise NotAPolicyError("it holds no dense layers (2-D tensors named like `0.weight` or `W0`). Name a policy.")
+        raise NotAPolicyError(
+            "it holds no dense layers (2-D tensors named like `0.weight` or `W0`). Name a policy."
+        )
     chains = find_chains(layers)
     if network is not None:
         candidates = _named(layers, chains, network)
     else:
-        candidates = [c for c in chains if role(c[-1].name) not in ("value", "copy") and not is_spread(c[-1].name)]
+        candidates = [
+            c for c in chains if role(c[-1].name) not in ("value", "copy") and not is_spread(c[-1].name)
+        ]
         scaled = [chain for chain in candidates if f"{chain[0].container}action_scale" in tensors]
         candidates = scaled or candidates
     candidates = _distinct(candidates)

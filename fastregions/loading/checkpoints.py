@@ -26,15 +26,23 @@ def checkpoint_bytes(policy: Policy, value: Policy) -> bytes:
 def load_checkpoint(arrays: dict[str, Array], metadata: str, options: LoadOptions) -> Policy:
     facts = json.loads(metadata)
     if facts["kind"] != "checkpoint":
-        raise NotAPolicyError("it holds the optimiser's state, not a policy. Name an epoch-NNNN.safetensors file.")
+        raise NotAPolicyError(
+            "it holds the optimiser's state, not a policy. Name an epoch-NNNN.safetensors file."
+        )
     if facts["format_version"] > VERSION:
-        raise PolicyError(f"it has checkpoint format {facts['format_version']}. Upgrade fastregions to read it.")
+        raise PolicyError(
+            f"it has checkpoint format {facts['format_version']}. Upgrade fastregions to read it."
+        )
     policy = from_record(arrays, json.dumps(facts["policy"]))
     if options.network in ("value", "critic"):
         count = sum(name.startswith("value_weight_") for name in arrays)
         layers = [(arrays[f"value_weight_{index}"], arrays[f"value_bias_{index}"]) for index in range(count)]
-        policy = replace(Policy.from_layers(layers, normalizer=policy.normalizer), info=replace(policy.info, env=None))
+        policy = replace(
+            Policy.from_layers(layers, normalizer=policy.normalizer), info=replace(policy.info, env=None)
+        )
     elif options.network not in (None, "actor", "policy"):
         raise PolicyError(f"it has no network '{options.network}'. Choose: policy, value.")
     parts = ("layers", "activation", "normalizer", "head", "epoch")
-    return with_evidence(policy, format="fastregions checkpoint", **dict.fromkeys(parts, "recorded in the file"))
+    return with_evidence(
+        policy, format="fastregions checkpoint", **dict.fromkeys(parts, "recorded in the file")
+    )

@@ -24,7 +24,9 @@ def reading(error_type: type[FastRegionsError] = PolicyError) -> Iterator[None]:
         raise
     except Exception as error:
         if isinstance(error, OSError) and error.filename:
-            raise error_type(f"can't read it: {error.strerror}. Check the path and its permissions.") from None
+            raise error_type(
+                f"can't read it: {error.strerror}. Check the path and its permissions."
+            ) from None
         cause = f"{type(error).__name__}: {error}"[:160]
         raise error_type(f"it is damaged or truncated ({cause}). Copy or save it again.") from error
 
@@ -62,7 +64,9 @@ def sniff(path: Path) -> str:
     if head.startswith(b"version https://git-lfs"):
         raise error("it is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
     if head.startswith(b"\x89HDF"):
-        raise NotAPolicyError("it is an HDF5 file, not a checkpoint. For a map file, use `stats` or `render`.")
+        raise NotAPolicyError(
+            "it is an HDF5 file, not a checkpoint. For a map file, use `stats` or `render`."
+        )
     raise error(f"it isn't a policy in a format that fastregions reads. Give {_FORMATS}.")
 
 

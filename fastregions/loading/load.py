@@ -73,9 +73,14 @@ def _load_file(path: Path, options: LoadOptions) -> Policy:
     epoch = policy.info.epoch
     if "epoch" not in policy.info.evidence:
         number = run_and_epoch(path)[1]
-        epoch, policy = number or 0, with_evidence(policy, epoch="none given" if number is None else "the file's name")
+        epoch, policy = (
+            number or 0,
+            with_evidence(policy, epoch="none given" if number is None else "the file's name"),
+        )
     name = os.fsencode(path.name).decode(errors="replace")
-    return replace(policy, info=replace(policy.info, source=name, sha256=hashlib.sha256(data).hexdigest(), epoch=epoch))
+    return replace(
+        policy, info=replace(policy.info, source=name, sha256=hashlib.sha256(data).hexdigest(), epoch=epoch)
+    )
 
 
 def _read(kind: str, data: bytes, path: Path, options: LoadOptions) -> Policy:
@@ -127,7 +132,9 @@ def _with_given_normalizer(policy: Policy, options: LoadOptions) -> Policy:
     if given is None:
         return policy
     if given is False or isinstance(given, Normalizer):
-        return with_evidence(replace(policy, normalizer=given or None), normalizer="given" if given else "turned off")
+        return with_evidence(
+            replace(policy, normalizer=given or None), normalizer="given" if given else "turned off"
+        )
     if not isinstance(given, str | os.PathLike):
         raise PolicyError("normalizer must be a path, a Normalizer, or False for none.")
     return _with_normalizer_file(policy, Path(given), options, Path(given).name)

@@ -11,7 +11,9 @@ _PATTERNS = [
     re.compile(rf"(?<![\dv]){_NUMBER}[-_]?{_COUNT}(?![a-z])", re.IGNORECASE),
     re.compile(rf"(?:^|[-_ ]|model|checkpoint|ckpt){_NUMBER}$", re.IGNORECASE),
 ]
-_NOT_A_COUNT = re.compile(r"(?<![a-z])(?:seed|s|run|trial|fold|v|version|rank|worker|\d+)[-_ ]$", re.IGNORECASE)
+_NOT_A_COUNT = re.compile(
+    r"(?<![a-z])(?:seed|s|run|trial|fold|v|version|rank|worker|\d+)[-_ ]$", re.IGNORECASE
+)
 
 
 def run_and_epoch(path: Path) -> tuple[str, int | None]:

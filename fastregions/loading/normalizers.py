@@ -30,11 +30,15 @@ def find_vecnormalize(archive: Path) -> Path | None:
         if path.is_file():
             return path
     if step and any(path.name.startswith(f"{step[1]}_vecnormalize_") for path in folder.iterdir()):
-        raise PolicyError(f"other steps of this run have a normaliser, but {own[0].name} is missing. {_CHOOSE}")
+        raise PolicyError(
+            f"other steps of this run have a normaliser, but {own[0].name} is missing. {_CHOOSE}"
+        )
     for path in (folder / f"{word}.pkl" for word in spellings):
         if path.is_file():
             if any(other.suffix == ".zip" and other.name != archive.name for other in folder.iterdir()):
-                raise PolicyError(f"{path.name} lies beside several policies, and may be another's. {_CHOOSE}")
+                raise PolicyError(
+                    f"{path.name} lies beside several policies, and may be another's. {_CHOOSE}"
+                )
             return path
     return None
 
@@ -48,9 +52,13 @@ def read_normalizer(path: Path, max_bytes: int) -> Normalizer | None:
         fields = read_npz(data, max_bytes) if data.startswith(b"PK") else json.loads(data)
         known = {"mean", "std", "var", "epsilon", "clip", "count"}
         if "mean" not in fields or ("std" in fields) == ("var" in fields) or set(fields) - known:
-            raise PolicyError("it must hold `mean`, then `std` or `var`, and at most `epsilon` and `clip` besides.")
+            raise PolicyError(
+                "it must hold `mean`, then `std` or `var`, and at most `epsilon` and `clip` besides."
+            )
         epsilon = float(fields.get("epsilon", 0.0))
-        std = real_array(fields["std"], "std") + epsilon if "std" in fields else std_of(fields["var"], epsilon)
+        std = (
+            real_array(fields["std"], "std") + epsilon if "std" in fields else std_of(fields["var"], epsilon)
+        )
         return Normalizer(fields["mean"], std, None if fields.get("clip") is None else float(fields["clip"]))
 
 

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,28 @@ from ..policy import Policy
 from . import symbolic
 from .assembly import assemble, choose_output, finish
 from .options import LoadOptions
+from .refusals import layer_kind
 from .symbolic import Opaque, Traced, Value
 
 _SIMPLE = {"Relu": "relu", "Tanh": "tanh", "Exp": "exp", "Softmax": "softmax", "LogSoftmax": "log_softmax"}
 _SIMPLE |= {"ArgMax": "argmax", "Swish": "silu"}
 # Linear in their first input, or in all inputs: ONNX's reference runtime computes these for us.
-_LINEAR_IN_FIRST = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Gather"}
-_LINEAR_IN_FIRST |= {"Split", "Expand", "Neg", "ReduceMean", "ReduceSum"}
+_RESHAPES = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"}
+_LINEAR_IN_FIRST = _RESHAPES | {"Slice", "Gather", "Split", "Expand", "Neg", "ReduceMean", "ReduceSum"}
 _LINEAR_IN_ALL = {"Add", "Sub", "Sum", "Concat"}
-_ON_CONSTANTS = {"Constant", "ConstantOfShape", "Shape", "Cast", "CastLike", "Mul", "Div", "Sqrt", "Exp", "Log"}
-_ON_CONSTANTS |= {"Pow", "Equal", "Where", "Reciprocal", "Clip", "MatMul", "Max", "Min"}
+_ON_CONSTANTS = {
+    "Constant",
+    "ConstantOfShape",
+    "Shape",
+    "Cast",
+    "CastLike",
+    "Mul",
+    "Div",
+    "Sqrt",
+    "Exp",
+    "Log",
+}
+_ON_CONSTANTS |= {"Pow", "Equal", "Where", "Reciprocal", "Clip", "MatMul", "Max", "Min", "Mod"}
 _ON_CONSTANTS |= _LINEAR_IN_FIRST | _LINEAR_IN_ALL
 _SCALAR_OPERATIONS: dict[str, Callable[..., Any]] = {
     "Mul": np.multiply,
@@ -46,20 +59,30 @@ def load_onnx(data: bytes, path: Path, options: LoadOptions) -> Policy:
         raise missing_extra("reading ONNX", "onnx") from None
     model = onnx.load_model_from_string(data)
     graph = model.graph
-    require_checkpoint_size(sum(4 * int(np.prod(t.dims, dtype=object)) for t in graph.initializer), options.max_bytes)
+    require_checkpoint_size(
+        sum(4 * int(np.prod(t.dims, dtype=object)) for t in graph.initializer), options.max_bytes
+    )
     try:  # onnx itself refuses locations outside the folder
         onnx.external_data_helper.load_external_data_for_model(model, str(path.parent))
     except onnx.checker.ValidationError as error:
         raise PolicyError(f"its weights are in another file, which must lie beside it: {error}") from None
-    values: dict[str, Value] = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    values: dict[str, Value] = {
+        tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer
+    }
     inputs = [entry for entry in graph.input if entry.name not in values]
     if len(inputs) != 1:
-        raise PolicyError(f"it takes {len(inputs)} inputs (recurrence, perhaps). Export a network of the state alone.")
+        raise PolicyError(
+            f"it takes {len(inputs)} inputs (recurrence, perhaps). Export a network of the state alone."
+        )
     shape = [dimension.dim_value or 1 for dimension in inputs[0].type.tensor_type.shape.dim]
     batch = shape[0] if len(shape) > 1 else 1
     shape = [1, *shape[1:]] if len(shape) > 1 else shape
     if not 0 < np.prod(shape, dtype=object) <= _LARGEST_INPUT:
-        kind = "convolution" if any(node.op_type == "Conv" for node in graph.node) else f"an input of shape {shape}"
+        kind = (
+            "convolution"
+            if any(node.op_type == "Conv" for node in graph.node)
+            else f"an input of shape {shape}"
+        )
         raise PolicyError(symbolic.unsupported(kind).reason)
     values[inputs[0].name] = Traced.identity(shape)
     walk = _Walk(model, values, batch, options.max_bytes)
@@ -81,7 +104,20 @@ class _Walk:
     def __init__(self, model: Any, values: dict[str, Value], batch: int, max_bytes: int) -> None:
         self.values, self.batch, self.max_bytes = values, batch, max_bytes
         self.opsets = {entry.domain: entry.version for entry in model.opset_import}
+        self._model = model
         self.makers = {name: node for node in model.graph.node for name in node.output}
+
+    @cached_property
+    def shapes(self) -> dict[str, list[int]]:
+        """Inferred shapes, for a batch of one. A mean may be broadcast to the shape of a spread that we can't follow."""
+        from onnx.shape_inference import infer_shapes
+
+        graph = infer_shapes(self._model, data_prop=True).graph
+        known = {
+            entry.name: [size.dim_value for size in entry.type.tensor_type.shape.dim]
+            for entry in graph.value_info
+        }
+        return {name: [1, *shape[1:]] for name, shape in known.items() if len(shape) > 1 and all(shape[1:])}
 
     def visit(self, node: Any) -> None:
         operands = [self.values[name] if name else None for name in node.input]
@@ -99,6 +135,10 @@ class _Walk:
         from onnx.helper import get_attribute_value
 
         kind = node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
+        if layer_kind(kind):
+            return symbolic.unsupported(kind)
+        if kind == "Shape" and isinstance(operands[0], Opaque) and node.input[0] in self.shapes:
+            operands = [np.broadcast_to(0.0, self.shapes[node.input[0]])]
         if opaque := [operand for operand in operands if isinstance(operand, Opaque)]:
             return opaque[0]
         if kind == "Shape" and isinstance(operands[0], Traced):
@@ -109,7 +149,14 @@ class _Walk:
             return Opaque("it samples its action. Export it with deterministic=True.")
         if not any(isinstance(operand, Traced) for operand in operands):
             return self._runner(node)(*operands) if kind in _ON_CONSTANTS else symbolic.unsupported(kind)
-        operands = [o.astype(float) if isinstance(o, np.ndarray) and o.dtype.kind not in "iub" else o for o in operands]
+        if any(isinstance(operand, Traced) and operand.is_choice for operand in operands):
+            return (
+                operands[0] if kind in _RESHAPES | {"Cast"} else symbolic.unsupported(f"{kind} after ArgMax")
+            )
+        operands = [
+            o.astype(float) if isinstance(o, np.ndarray) and o.dtype.kind not in "iub" else o
+            for o in operands
+        ]
         attributes = {attribute.name: get_attribute_value(attribute) for attribute in node.attribute}
         if kind in _LINEAR_IN_ALL:
             run = self._runner(node)
@@ -174,6 +221,7 @@ def _as_graph(node: Any) -> Any:
 def _operate(kind: str, operands: list[Value], attributes: dict[str, Any]) -> Value:
     first, second, third = (*operands, None, None)[:3]
     if kind == "Gemm":
+
         def multiply(a: Any, b: Any) -> Any:
             a, b = (a.T if attributes.get("transA") else a), (b.T if attributes.get("transB") else b)
             return attributes.get("alpha", 1.0) * (a @ b)
@@ -183,7 +231,9 @@ def _operate(kind: str, operands: list[Value], attributes: dict[str, Any]) -> Va
             return result
         return symbolic.linear(lambda a, c: a + attributes.get("beta", 1.0) * c, [result, third])
     if kind in ("MatMul", "Mul"):
-        return symbolic.product(np.matmul if kind == "MatMul" else np.multiply, first, second, kind == "MatMul")
+        return symbolic.product(
+            np.matmul if kind == "MatMul" else np.multiply, first, second, kind == "MatMul"
+        )
     if kind == "Div":
         return symbolic.quotient(first, second)
     if kind in ("Max", "Min") and len(operands) == 2:
@@ -205,7 +255,9 @@ def _operate(kind: str, operands: list[Value], attributes: dict[str, Any]) -> Va
     if kind == "Clip":
         return symbolic.clip(first, attributes.get("min", second), attributes.get("max", third))
     if kind == "BatchNormalization" and not attributes.get("training_mode"):
-        return symbolic.batch_norm(first, second, third, operands[3], operands[4], attributes.get("epsilon", 1e-5))
+        return symbolic.batch_norm(
+            first, second, third, operands[3], operands[4], attributes.get("epsilon", 1e-5)
+        )
     if kind in ("Dropout", "CastLike") or (kind == "Cast" and attributes["to"] in (1, 10, 11, 16)):
         return first  # a cast between float types
     return symbolic.unsupported(kind)

@@ -30,7 +30,19 @@ _RECORD_PACKAGES = (
     "torch.torch_version.",
     "typing.",
 )
-_RECORD_BUILTINS = ("set", "frozenset", "dict", "list", "tuple", "int", "long", "float", "bool", "range", "slice")
+_RECORD_BUILTINS = (
+    "set",
+    "frozenset",
+    "dict",
+    "list",
+    "tuple",
+    "int",
+    "long",
+    "float",
+    "bool",
+    "range",
+    "slice",
+)
 _WHOLE_MODEL = (
     "Save the weights alone with torch.save(model.state_dict(), path), "
     "or pass the live module to fastregions.load_policy."
@@ -117,7 +129,9 @@ class SafeUnpickler(pickle.Unpickler):
         if f"{path}.".startswith(_RECORD_PACKAGES) or (module == "builtins" and name in _RECORD_BUILTINS):
             return type("Record", (Record,), {"pickled_class": path})
         if module.startswith("torch.nn."):
-            raise PolicyError(f"it is a whole pickled model ({path}), which can't be read safely. {_WHOLE_MODEL}")
+            raise PolicyError(
+                f"it is a whole pickled model ({path}), which can't be read safely. {_WHOLE_MODEL}"
+            )
         raise PolicyError(
             f"refused: its pickle names {path}, and loading that could run code. "
             f"If it is a whole pickled model: {_WHOLE_MODEL}"

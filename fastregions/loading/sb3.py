@@ -49,13 +49,18 @@ def load_sb3(data: bytes, options: LoadOptions) -> tuple[Policy, bool]:
     if family == "QR-DQN":
         n_actions = int(facts["action_space"]["n"])
         weight, bias = (real_array(part, "the last layer") for part in layers[-1])
-        layers[-1] = weight.reshape(-1, n_actions, weight.shape[1]).mean(0), bias.reshape(-1, n_actions).mean(0)
+        layers[-1] = (
+            weight.reshape(-1, n_actions, weight.shape[1]).mean(0),
+            bias.reshape(-1, n_actions).mean(0),
+        )
     activation, how = _activation(facts, settings, family, options) if len(layers) > 1 else ("relu", "none")
     head = Head() if modules is _VALUE else _head(facts, settings, family, tensors, options)
     low, high = _bounds(facts["observation_space"]) or (None, None)
     evidence = {
         "format": f"Stable-Baselines3 archive ({family})",
-        "layers": " → ".join(module for module in modules if any(name.startswith(module) for name in tensors)),
+        "layers": " → ".join(
+            module for module in modules if any(name.startswith(module) for name in tensors)
+        ),
         "activation": how,
         "head": "the value itself" if modules is _VALUE else "the algorithm and the archive's action space",
     }
@@ -76,7 +81,9 @@ def _family(tensors: dict[str, Array]) -> str:
     for family in ("DQN", "QR-DQN"):
         if has(_ACTORS[family][0]):
             return family
-    raise PolicyError("its policy is of no algorithm that fastregions knows. Pass the live module to load_policy.")
+    raise PolicyError(
+        "its policy is of no algorithm that fastregions knows. Pass the live module to load_policy."
+    )
 
 
 def _modules(family: str, network: str | None) -> tuple[str, ...]:
@@ -85,7 +92,9 @@ def _modules(family: str, network: str | None) -> tuple[str, ...]:
     has_value = family == _ON_POLICY
     if has_value and network in ("value", "critic", *_VALUE):
         return _VALUE
-    raise PolicyError(f"it has no network '{network}' of the state alone. Choose: actor{', value' * has_value}.")
+    raise PolicyError(
+        f"it has no network '{network}' of the state alone. Choose: actor{', value' * has_value}."
+    )
 
 
 def _layers(tensors: dict[str, Array], modules: tuple[str, ...]) -> list[tuple[Array, Any]]:
@@ -120,13 +129,17 @@ def _check_inputs(facts: dict[str, Any], settings: dict[str, Any]) -> None:
         )
 
 
-def _activation(facts: dict[str, Any], settings: dict[str, Any], family: str, options: LoadOptions) -> tuple[str, str]:
+def _activation(
+    facts: dict[str, Any], settings: dict[str, Any], family: str, options: LoadOptions
+) -> tuple[str, str]:
     module = str(facts["policy_class"].get("__module__"))
     if not _LIBRARY_MODULE.fullmatch(module):
         return options.require_activation(f"its policy class, from {module}, may set any activation"), "given"
     if "activation_fn" not in settings:
         return "tanh" if family == _ON_POLICY else "relu", f"the default of {module}"
-    if named := re.fullmatch(r"<class 'torch\.nn\.modules\.activation\.(\w+)'>", str(settings["activation_fn"])):
+    if named := re.fullmatch(
+        r"<class 'torch\.nn\.modules\.activation\.(\w+)'>", str(settings["activation_fn"])
+    ):
         return named[1], "policy_kwargs.activation_fn"
     return options.require_activation(f"its activation, {settings['activation_fn']}, is custom code"), "given"
 
@@ -150,7 +163,11 @@ def _bounds(space: dict[str, Any]) -> tuple[Array, Array] | None:
 
 
 def _head(
-    facts: dict[str, Any], settings: dict[str, Any], family: str, tensors: dict[str, Array], options: LoadOptions
+    facts: dict[str, Any],
+    settings: dict[str, Any],
+    family: str,
+    tensors: dict[str, Array],
+    options: LoadOptions,
 ) -> Head:
     space = facts["action_space"]
     kind = _space_kind(space)
@@ -161,7 +178,9 @@ def _head(
     if kind == "MultiBinary":
         return Head("binary")
     if (bounds := _bounds(space) or options.action_bounds) is None:
-        raise PolicyError("its action bounds were saved only in part. Give them with --action-bounds LOW HIGH.")
+        raise PolicyError(
+            "its action bounds were saved only in part. Give them with --action-bounds LOW HIGH."
+        )
     head = Head("clip", *bounds)
     if family == "ARS":
         linear = "Linear" in str(facts["policy_class"].get("__init__"))

@@ -41,6 +41,11 @@ class Traced:
         return self.terms.shape[1:]
 
     @property
+    def is_choice(self) -> bool:
+        """After argmax, `terms` keeps the shape of the logits, so only reshaping may follow."""
+        return bool(self.steps) and self.steps[-1].kind == "argmax"
+
+    @property
     def affine(self) -> tuple[Array, Array]:
         flat = self.terms.reshape(len(self.terms), -1)
         return flat[1:].T, flat[0]
@@ -70,7 +75,9 @@ def linear(function: Callable[..., Array], operands: Sequence[Value], dense: boo
     terms = [
         function(
             *(
-                operand.terms[term] if isinstance(operand, Traced) else np.asarray(operand, float) * (term == 0)
+                operand.terms[term]
+                if isinstance(operand, Traced)
+                else np.asarray(operand, float) * (term == 0)
                 for operand in operands
             )
         )
@@ -79,7 +86,9 @@ def linear(function: Callable[..., Array], operands: Sequence[Value], dense: boo
     return Traced(steps, np.array(terms, float), dense or any(operand.dense for operand in traced))
 
 
-def product(function: Callable[[Array, Array], Array], left: Value, right: Value, dense: bool = False) -> Value:
+def product(
+    function: Callable[[Array, Array], Array], left: Value, right: Value, dense: bool = False
+) -> Value:
     if isinstance(left, Traced) and isinstance(right, Traced):
         return Opaque(f"it multiplies two values that both depend on the state. {ONLY_MLPS}")
     if isinstance(left, Traced):
@@ -115,11 +124,13 @@ def clip(operand: Traced, low: Value, high: Value) -> Value:
         # A maximum, then a minimum: one clip.
         limits = np.clip(last.limits[0], low, high), np.clip(last.limits[1], low, high)
         merged = Step("clip", last.weight, last.bias, last.dense, limits)
-        return Traced(( *operand.steps[:-1], merged), operand.terms)
+        return Traced((*operand.steps[:-1], merged), operand.terms)
     return nonlinear("clip", operand, (low, high))
 
 
-def batch_norm(operand: Traced, weight: Value, bias: Value, mean: Array, variance: Array, epsilon: float) -> Value:
+def batch_norm(
+    operand: Traced, weight: Value, bias: Value, mean: Array, variance: Array, epsilon: float
+) -> Value:
     per_channel = (-1,) + (1,) * (len(operand.shape) - 2)
     scale = (1.0 if weight is None else weight) / np.sqrt(variance + epsilon)
     shift = (0.0 if bias is None else bias) - mean * scale

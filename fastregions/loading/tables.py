@@ -93,10 +93,20 @@ def read_table(data: bytes) -> Table:
     first = next((i for i, (_, cells) in enumerate(rows) if _is_data(cells) and cells[0][:1] != "#"), None)
     if first is None:
         raise DataError("it holds no rows of numbers. Give one state per row, with a column per dimension.")
+    # A row just above, as long as the data's and with a number in it, is damaged data rather than a title.
+    while (
+        first
+        and len(cells := rows[first - 1][1]) == len(rows[first][1])
+        and any(map(_looks_numeric, cells))
+        and cells[0][:1] != "#"
+    ):
+        first -= 1
     above = [cells for _, cells in rows[:first]]
     body = [(line, cells) for line, cells in rows[first:] if cells[0][:1] != "#" and cells not in above[-1:]]
     # Columns that are empty throughout are padding.
-    used = [i for i in range(max(len(cells) for _, cells in body)) if any(i < len(c) and c[i] for _, c in body)]
+    used = [
+        i for i in range(max(len(cells) for _, cells in body)) if any(i < len(c) and c[i] for _, c in body)
+    ]
     names = _header(above, used)
     if names is None and _is_numbered_header(body):
         names, body = [f"s{cell}" if cell else "" for cell in body[0][1]], body[1:]
@@ -123,7 +133,11 @@ def _is_numbered_header(rows: list[tuple[int, list[str]]]) -> bool:
     """pandas calls columns 0, 1, ... by default, and would have written the state (0, 1) as 0.0, 1.0."""
     filled = [cell for cell in rows[0][1] if cell]
     numbered = filled == [str(index) for index in range(len(filled))]
-    return numbered and len(rows) > 1 and all("." in cell for _, cells in rows[1:] for cell in cells[-len(filled) :])
+    return (
+        numbered
+        and len(rows) > 1
+        and all("." in cell for _, cells in rows[1:] for cell in cells[-len(filled) :])
+    )
 
 
 def _decimal_comma(cells: list[str]) -> bool | None:

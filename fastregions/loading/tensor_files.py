@@ -138,9 +138,9 @@ def read_npy(data: bytes) -> Array:
     """Unlike np.load, this allocates nothing on the word of the header."""
     stream = io.BytesIO(data)
     old = np.lib.format.read_magic(stream) == (1, 0)
-    shape, fortran, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(
-        stream
-    )
+    shape, fortran, dtype = (
+        np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+    )(stream)
     if dtype.hasobject:
         raise PolicyError("it holds pickled Python objects, which could run code. Save plain numeric arrays.")
     return np.frombuffer(data, dtype, offset=stream.tell()).reshape(shape, order="F" if fortran else "C")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import nn
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..errors import PolicyError
@@ -24,15 +25,27 @@ _REFUSED = {
 }
 _SIMPLE = {"relu": "relu", "tanh": "tanh", "silu": "silu", "exp": "exp", "argmax": "argmax"}
 _SIMPLE |= {"_softmax": "softmax", "_log_softmax": "log_softmax"}
-_LINEAR_IN_FIRST = {"view", "_unsafe_view", "reshape", "squeeze", "unsqueeze", "expand", "t", "transpose", "permute"}
-_LINEAR_IN_FIRST |= {"slice", "select", "split", "split_with_sizes", "unbind", "neg", "mean", "sum", "index"}
+_RESHAPES = {"view", "_unsafe_view", "reshape", "squeeze", "unsqueeze", "expand", "t", "transpose", "permute"}
+_LINEAR_IN_FIRST = _RESHAPES | {
+    "slice",
+    "select",
+    "split",
+    "split_with_sizes",
+    "unbind",
+    "neg",
+    "mean",
+    "sum",
+    "index",
+}
 _UNCHANGED = {"clone", "detach", "alias", "lift_fresh", "_to_copy"}
 _CONSTANT = {"ones_like", "zeros_like", "empty_like", "full_like", "new_ones", "new_zeros", "new_full"}
 _RANDOM = ("rand", "normal", "multinomial", "bernoulli", "uniform", "exponential")
 
 
 def load_module(module: nn.Module, options: LoadOptions) -> Policy:
-    module = copy.deepcopy(getattr(module, "_orig_mod", module)).cpu().eval()  # leave the user's own as it is
+    with _CopyingAnyTensor():
+        module = copy.deepcopy(getattr(module, "_orig_mod", module))  # leave the user's own as it is
+    module = module.cpu().eval()
     if isinstance(module, nn.DataParallel):
         module = module.module
     network = options.network
@@ -58,6 +71,15 @@ def load_module(module: nn.Module, options: LoadOptions) -> Policy:
     policy = assemble(outputs[index], _spread(module, result, outputs) if index == 0 else None)
     _verify(policy, module, state, index, outputs[index])
     return finish(policy, options, "torch module", "its forward pass")
+
+
+class _CopyingAnyTensor(TorchFunctionMode):
+    """torch refuses to copy results that a module has kept from its last forward pass."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is torch.Tensor.__deepcopy__ and not args[0].is_leaf:
+            return args[0].detach().clone()
+        return function(*args, **(kwargs or {}))
 
 
 def _example_state(module: nn.Module) -> torch.Tensor:
@@ -88,7 +110,11 @@ def _tensors(result: Any) -> list[torch.Tensor]:
     if isinstance(result, torch.distributions.Categorical):
         return [result._param]
     if isinstance(result, dict | list | tuple):
-        return [found for part in (result.values() if isinstance(result, dict) else result) for found in _tensors(part)]
+        return [
+            found
+            for part in (result.values() if isinstance(result, dict) else result)
+            for found in _tensors(part)
+        ]
     return [result] if isinstance(result, torch.Tensor) else []
 
 
@@ -103,7 +129,9 @@ def _spread(module: nn.Module, result: Any, outputs: list[Value]) -> Value:
         if is_log and not isinstance(result, torch.distributions.Distribution):
             return second
         return np.log(second) if (second > 0).all() else None
-    if isinstance(second, Traced) and (named or second.terms[0].size > 1 or len(second.steps) > len(outputs[0].steps)):
+    if isinstance(second, Traced) and (
+        named or second.terms[0].size > 1 or len(second.steps) > len(outputs[0].steps)
+    ):
         return second
     return None
 
@@ -127,7 +155,10 @@ def _verify(policy: Policy, module: nn.Module, example: torch.Tensor, index: int
         ours = policy.head.act(output)
     # The module rounds in its own precision, in proportion to the values that it sums.
     size = abs(policy._features(states)) @ abs(policy.layers[-1][0]).T + abs(ours).max(axis=1, keepdims=True)
-    if ours.shape != theirs.shape or not (abs(ours - theirs) <= 1e-3 * size.max(axis=1, keepdims=True) + 1e-5).all():
+    if (
+        ours.shape != theirs.shape
+        or not (abs(ours - theirs) <= 1e-3 * size.max(axis=1, keepdims=True) + 1e-5).all()
+    ):
         raise PolicyError(
             "the layers that were traced don't reproduce its forward pass, which may branch on the state "
             f"or compute outside torch. {ONLY_MLPS}"
@@ -160,15 +191,26 @@ class _Tracer(TorchDispatchMode):
         result = function(*args, **kwargs)
         made: Value
         if name.startswith(_RANDOM):
-            made = Opaque("it samples its action. Pass a module that returns the mean, or the mean and log-std.")
+            made = Opaque(
+                "it samples its action. Pass a module that returns the mean, or the mean and log-std."
+            )
         elif not tracked or name in _CONSTANT:
             return result
         elif name == "sub" and self._totals.get(id(args[1]), False) is operands[0]:
             made = symbolic.nonlinear("log_softmax", operands[0])
         elif opaque := [value for value in tracked if isinstance(value, Opaque)]:
             made = opaque[0]
+        elif any(value.is_choice for value in tracked):
+            made = (
+                operands[0]
+                if name in _RESHAPES | _UNCHANGED
+                else symbolic.unsupported(f"{name} after argmax")
+            )
         elif name in _LINEAR_IN_FIRST and len(tracked) == 1 and isinstance(operands[0], Traced):
-            made = [symbolic.linear(_replay(function, args, kwargs, i), operands[:1]) for i in range(len(_tensors(result)))]
+            made = [
+                symbolic.linear(_replay(function, args, kwargs, i), operands[:1])
+                for i in range(len(_tensors(result)))
+            ]
         elif name in _UNCHANGED and (result.is_floating_point() or not args[0].is_floating_point()):
             made = operands[0]
         else:
@@ -193,7 +235,9 @@ def _operate(name: str, operands: list[Value], kwargs: dict[str, Any]) -> Value:
         return symbolic.product(np.multiply if name == "mul" else np.matmul, first, second, name != "mul")
     if name in ("add", "sub", "rsub"):
         scale = kwargs.get("alpha", 1) * (1 if name == "add" else -1)
-        return symbolic.linear(lambda a, b: a + scale * b, [second, first] if name == "rsub" else [first, second])
+        return symbolic.linear(
+            lambda a, b: a + scale * b, [second, first] if name == "rsub" else [first, second]
+        )
     if name == "div" and not kwargs:
         return symbolic.quotient(first, second)
     if name in ("cat", "stack"):

@@ -54,12 +54,18 @@ def _kind(name: str) -> str | None:
 
 def _from_arrays(arrays: dict[str, Array], policy: Policy) -> Trajectories:
     def called(kind: str) -> list[Array]:
-        return [real_array(values, name, error=DataError) for name, values in arrays.items() if _kind(name) == kind]
+        return [
+            real_array(values, name, error=DataError)
+            for name, values in arrays.items()
+            if _kind(name) == kind
+        ]
 
     found = called("state") or [
         real_array(values, name, error=DataError) for name, values in arrays.items() if _kind(name) is None
     ]
-    if not found or any(states.ndim not in (2, 3) or states.shape[-1] != policy.state_dim for states in found):
+    if not found or any(
+        states.ndim not in (2, 3) or states.shape[-1] != policy.state_dim for states in found
+    ):
         shapes = ", ".join(f"{name} {values.shape}" for name, values in arrays.items())
         raise DataError(
             f"it holds {shapes}, but the policy needs `states` of shape (steps, {policy.state_dim}) "
@@ -76,7 +82,9 @@ def _from_arrays(arrays: dict[str, Array], policy: Policy) -> Trajectories:
 
 def _episode_offsets(n_states: int, episodes: list[Array], ends: list[Array]) -> Array:
     if any(values.size != n_states for values in episodes + ends):
-        raise DataError(f"its episode numbers or end flags don't match its {n_states} states. Give one per state.")
+        raise DataError(
+            f"its episode numbers or end flags don't match its {n_states} states. Give one per state."
+        )
     starts = np.zeros(max(n_states - 1, 0), bool)
     for values in episodes:
         starts |= values.ravel()[1:] != values.ravel()[:-1]

@@ -20,9 +20,31 @@ from .refusals import refuse_tensor
 
 _WRAPPERS = re.compile(r"(?<![^.])(module|_orig_mod)\.")
 _OPTIMIZER = re.compile(r"optim|scheduler|(?<![a-z])opt(?![a-z])|exp_avg", re.IGNORECASE)
-_NORMALIZER_WORDS = {"mean", "var", "std", "rms", "norm", "normalizer", "normaliser", "preprocessor", "scaler"}
+_NORMALIZER_WORDS = {
+    "mean",
+    "var",
+    "std",
+    "rms",
+    "norm",
+    "normalizer",
+    "normaliser",
+    "preprocessor",
+    "scaler",
+}
 _OTHER_STATISTICS = {"ret", "return", "returns", "reward", "rewards", "loss", "losses", "rnd", "amp"}
-_SPREAD_WORDS = {"std", "logstd", "sigma", "log", "param", "parameter", "distribution", "actor", "policy", "pi", "action"}
+_SPREAD_WORDS = {
+    "std",
+    "logstd",
+    "sigma",
+    "log",
+    "param",
+    "parameter",
+    "distribution",
+    "actor",
+    "policy",
+    "pi",
+    "action",
+}
 _RSL_RL = re.compile(r"(.*(?:obs_norm_state_dict|obs_normalizer)\.)_mean")
 _SKRL = re.compile(r"(.*(?:state|observation)_preprocessor\.)running_mean")
 _MOST_ENTRIES, _DEEPEST = 200_000, 12
@@ -33,7 +55,9 @@ def load_weights(content: Any, options: LoadOptions, source: str, file_format: s
     tensors = {name: tensor for name, tensor in islice(_walk(content, "", "", 0), _MOST_ENTRIES) if tensor}
     layers = dense_layers(tensors)
     chain = choose_chain(tensors, layers, options.network)
-    rest = {name: tensor for name, tensor in tensors.items() if not any(name in layer.keys for layer in layers)}
+    rest = {
+        name: tensor for name, tensor in tensors.items() if not any(name in layer.keys for layer in layers)
+    }
     normalizer, normalizer_evidence = _take_normalizer(rest, chain)
     head, head_evidence = _take_head(rest, chain, len(layers))
     _refuse_leftovers(rest, chain, normalizer_waived=options.normalizer is not None)
@@ -101,7 +125,9 @@ def _take_normalizer(rest: dict[str, Tensor], chain: Chain) -> tuple[Normalizer 
     if len(mine) > 1 and not wants_value:
         mine = [prefix for prefix in mine if "state_preprocessor" not in prefix]
     if len(mine) > 1:
-        raise PolicyError(f"it holds several normalisers ({', '.join(mine)}). Save the one network by itself.")
+        raise PolicyError(
+            f"it holds several normalisers ({', '.join(mine)}). Save the one network by itself."
+        )
     if not mine:
         return None, "none in the file"
     normalizer, library = found[mine[0]]
@@ -124,7 +150,9 @@ def _take_head(rest: dict[str, Tensor], chain: Chain, n_layers: int) -> tuple[He
         return Head(), "the value itself"
     if scale and shift:
         half, middle = (real_array(part.values, "the action scale").ravel() for part in (scale, shift))
-        return Head("tanh", middle - half, middle + half, log_std=log_std), "action_scale and action_bias (CleanRL)"
+        return Head(
+            "tanh", middle - half, middle + half, log_std=log_std
+        ), "action_scale and action_bias (CleanRL)"
     if scale or shift:
         raise refuse_tensor(f"{container}action_{'scale' if scale else 'bias'}", np.zeros(()))
     if label(chain) == "network" and len(chain) == n_layers and n_outputs > 1 and log_std is None:
@@ -143,7 +171,12 @@ def _refuse_leftovers(rest: dict[str, Tensor], chain: Chain, normalizer_waived: 
             continue
         owner = name.rpartition(".")[0]
         inside = container in containers or any(layer.name.startswith(f"{owner}.") for layer in chain)
-        if said & _NORMALIZER_WORDS and f"{owner}.weight" not in rest and not re.search(r"\d\.running_", name):
+        scales_inputs = said & {"scale", "shift", "offset"} and values.size == chain[0].weight.shape[1]
+        if (
+            (said & _NORMALIZER_WORDS or scales_inputs)
+            and f"{owner}.weight" not in rest
+            and not re.search(r"\d\.running_", name)
+        ):
             if not normalizer_waived and (inside or values.size > 1):
                 raise PolicyError(
                     f"'{name}' looks like a normaliser, but the file doesn't say how it is applied. "

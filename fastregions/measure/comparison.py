@@ -29,13 +29,23 @@ def compare(first: RegionMap, second: RegionMap) -> dict[str, Any]:
     steps = np.sort(np.r_[a, b])
     gaps = np.searchsorted(a, steps[:-1], "right") / len(a) - np.searchsorted(b, steps[:-1], "right") / len(b)
     distance = float(abs(gaps) @ np.diff(steps))
-    return {"a": _profile(first), "b": _profile(second), "area_distance": distance, "action_difference": difference}
+    return {
+        "a": _profile(first),
+        "b": _profile(second),
+        "area_distance": distance,
+        "action_difference": difference,
+    }
 
 
 def _profile(region_map: RegionMap) -> dict[str, Any]:
     table = region_table(region_map)
     row = summarize(region_map)[0]
-    for name, average in (("area", np.median), ("elongation", np.median), ("vertices", np.mean), ("neighbors", np.mean)):
+    for name, average in (
+        ("area", np.median),
+        ("elongation", np.median),
+        ("vertices", np.mean),
+        ("neighbors", np.mean),
+    ):
         row[f"{average.__name__}_{name}"] = float(average(table[name])) if name in table else None
     return row
 
@@ -51,14 +61,26 @@ def action_difference(first: RegionMap, second: RegionMap, side: int) -> tuple[A
     It covers the part of the plane that both windows hold.
     """
     a, b = first.policy, second.policy
-    if (a.state_dim, a.head.discrete, len(a.layers[-1][1])) != (b.state_dim, b.head.discrete, len(b.layers[-1][1])):
-        raise SettingsError("the policies have different state or action spaces, so their actions can't be compared.")
+    if (a.state_dim, a.head.discrete, len(a.layers[-1][1])) != (
+        b.state_dim,
+        b.head.discrete,
+        len(b.layers[-1][1]),
+    ):
+        raise SettingsError(
+            "the policies have different state or action spaces, so their actions can't be compared."
+        )
     x, y = (
         (max(mine[0], theirs[0]), min(mine[1], theirs[1]))
         for mine, theirs in ((first.window.x, second.window.x), (first.window.y, second.window.y))
     )
-    if not all(map(np.array_equal, first.window.plane(), second.window.plane())) or x[0] >= x[1] or y[0] >= y[1]:
-        raise SettingsError("the maps share no states, so their actions can't be compared. Map both on one window.")
+    if (
+        not all(map(np.array_equal, first.window.plane(), second.window.plane()))
+        or x[0] >= x[1]
+        or y[0] >= y[1]
+    ):
+        raise SettingsError(
+            "the maps share no states, so their actions can't be compared. Map both on one window."
+        )
     points = np.stack(np.meshgrid(pixel_centres(x, side), pixel_centres(y, side)), axis=-1).reshape(-1, 2)
     states = first.window.states(points)
     apart = np.linalg.norm((a.act(states) - b.act(states)).reshape(side, side, -1), axis=-1)

@@ -91,7 +91,9 @@ def centres_and_elongations(polygons: Polygons, window: Window) -> tuple[Array, 
         return np.asarray(np.add.reduceat(cross * values, first) / np.add.reduceat(cross, first))
 
     with np.errstate(all="ignore"):
-        centre = np.nan_to_num(np.column_stack([mean((a + b)[:, axis] / 3) for axis in (0, 1)]), posinf=0, neginf=0)
+        centre = np.nan_to_num(
+            np.column_stack([mean((a + b)[:, axis] / 3) for axis in (0, 1)]), posinf=0, neginf=0
+        )
         xx, xy, yy = (
             mean(((a + b)[:, i] * (a + b)[:, j] + a[:, i] * a[:, j] + b[:, i] * b[:, j]) / 12)
             - centre[:, i] * centre[:, j]

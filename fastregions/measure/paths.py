@@ -40,7 +40,9 @@ class PathCutter:
 
         policy, states = self._policy, real_array(states, "states", 2)
         if len(states) == 0 or states.shape[1] != policy.state_dim:
-            raise PolicyError(f"states must have shape (n, {policy.state_dim}) with n > 0, not {states.shape}.")
+            raise PolicyError(
+                f"states must have shape (n, {policy.state_dim}) with n > 0, not {states.shape}."
+            )
         steps = np.linalg.norm(np.diff(states, axis=0), axis=1)
         # A pause on a boundary isn't a visit to its other side.
         points = states[np.r_[True, steps > 0]] if steps.any() else states[[0, 0]]
@@ -61,7 +63,11 @@ class PathCutter:
 
 
 def own_paths(trajectories: Trajectories | None) -> list[Array]:
-    return [trajectories.states[rows] for rows in trajectories.episodes(deterministic=True)] if trajectories else []
+    return (
+        [trajectories.states[rows] for rows in trajectories.episodes(deterministic=True)]
+        if trajectories
+        else []
+    )
 
 
 @lru_cache(maxsize=8)

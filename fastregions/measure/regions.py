@@ -10,7 +10,11 @@ from .visits import visits_per_region
 
 def region_table(region_map: RegionMap) -> dict[str, Array]:
     """Columns with a value per region, leaving out those that don't apply. docs/statistics.md defines them."""
-    table = {"region": np.arange(region_map.n_regions), "area": region_map.areas, "pixels": region_map.pixel_counts}
+    table = {
+        "region": np.arange(region_map.n_regions),
+        "area": region_map.areas,
+        "pixels": region_map.pixel_counts,
+    }
     if (polygons := region_map.polygons) is not None:
         centres, elongations = centres_and_elongations(polygons, region_map.window)
         table |= {"x": centres[:, 0], "y": centres[:, 1]}

@@ -57,7 +57,9 @@ def paths_for(final: RegionMap) -> dict[str, list[Array]]:
         return reference_paths(final.trajectories, None)
 
 
-def summary_row(region_map: RegionMap, previous: RegionMap | None, paths: dict[str, list[Array]] | None) -> dict[str, Any]:
+def summary_row(
+    region_map: RegionMap, previous: RegionMap | None, paths: dict[str, list[Array]] | None
+) -> dict[str, Any]:
     """`paths` are the run's reference paths, or None to leave out the measures that run a kernel."""
     policy, polygons, window = region_map.policy, region_map.polygons, region_map.window
     gridded = region_map.resolution is not None
@@ -71,7 +73,9 @@ def summary_row(region_map: RegionMap, previous: RegionMap | None, paths: dict[s
         "cell_kind": region_map.cell_kind,
         "n_regions": region_map.n_regions,
         "n_sampled_regions": region_map.n_sampled_regions,
-        "n_missed_regions": region_map.n_regions - region_map.n_sampled_regions if polygons and gridded else None,
+        "n_missed_regions": region_map.n_regions - region_map.n_sampled_regions
+        if polygons and gridded
+        else None,
         "n_plane_regions": None if paths is None else _plane_regions(region_map),
         "dead_units": int((ever == 0).sum()),
         "always_on_units": int(always.sum()),

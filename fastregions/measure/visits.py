@@ -21,13 +21,17 @@ def visited_per_episode(region_map: RegionMap) -> list[int]:
         return []
     keys = as_keys(region_map.policy.patterns(trajectories.states))
     counted = _counted(region_map, trajectories.states)
-    return [len(set(keys[rows][counted[rows]].tolist())) for rows in trajectories.episodes(deterministic=False)]
+    return [
+        len(set(keys[rows][counted[rows]].tolist())) for rows in trajectories.episodes(deterministic=False)
+    ]
 
 
 def visits_per_region(region_map: RegionMap) -> Array | None:
     """How many states of the sampled episodes have each region's pattern."""
     if (trajectories := region_map.trajectories) is None:
         return None
-    states = np.concatenate([trajectories.states[rows] for rows in trajectories.episodes(deterministic=False)])
+    states = np.concatenate(
+        [trajectories.states[rows] for rows in trajectories.episodes(deterministic=False)]
+    )
     regions = region_map.locate(states[_counted(region_map, states)])
     return np.bincount(regions[regions >= 0], minlength=region_map.n_regions)

@@ -40,7 +40,9 @@ def refuse_existing(path: Path, force: bool) -> None:
     if path.is_dir():
         raise OutputError(f"{path}: it is a folder. Give the name of a file.")
     if path.exists() and not force:
-        raise OutputError(f"{path}: it exists already. Use --force (force=True) to replace it, or another name.")
+        raise OutputError(
+            f"{path}: it exists already. Use --force (force=True) to replace it, or another name."
+        )
 
 
 def publish(temporary: Path, path: Path) -> None:
@@ -117,7 +119,9 @@ def _acquire(lock: Path, path: Path) -> int:
             return descriptor
         os.close(descriptor)
         if time.monotonic() > deadline:
-            raise OutputError(f"{path}: another process is writing it. Wait for that, or choose another output.")
+            raise OutputError(
+                f"{path}: another process is writing it. Wait for that, or choose another output."
+            )
         time.sleep(0.05)
 
 

@@ -58,11 +58,15 @@ class MapFile:
         with self._reading("/"):
             attributes = self._root.attrs
             if str(attributes.get("format")) != hdf5.FORMAT:
-                raise DataError(f"{self.path}: it is HDF5, but not a map file. Make one with `fastregions map`.")
+                raise DataError(
+                    f"{self.path}: it is HDF5, but not a map file. Make one with `fastregions map`."
+                )
             if (version := attributes["format_version"]) > hdf5.FORMAT_VERSION:
                 raise DataError(f"{self.path}: its format, version {version}, is newer. Upgrade fastregions.")
             if version < 1:
-                raise DataError(f"{self.path}: its format, version {version}, is too old. Map the policy again.")
+                raise DataError(
+                    f"{self.path}: its format, version {version}, is too old. Map the policy again."
+                )
             if zlib.crc32(attributes["window"].encode()) != attributes["window_crc32"]:
                 raise ValueError("the window doesn't match its checksum")
             self.window = Window(**json.loads(attributes["window"]))
@@ -84,7 +88,9 @@ class MapFile:
 
     def __getitem__(self, epoch: int) -> "StoredMap":
         if epoch not in self.epochs:
-            held = ", ".join(map(str, self.epochs if len(self) < 9 else [*self.epochs[:3], "...", self.epochs[-1]]))
+            held = ", ".join(
+                map(str, self.epochs if len(self) < 9 else [*self.epochs[:3], "...", self.epochs[-1]])
+            )
             raise MissingEpochError(f"{self.path}: it has no epoch {epoch}. Choose from: {held}.")
         return StoredMap(self, f"/epochs/{int(epoch):06d}")
 
@@ -146,7 +152,10 @@ class StoredMap(RegionMap):
             self._group = file._root[key]
             self._attributes = dict(self._group.attrs)
             self.method, self.n_regions = self._attributes["method"], int(self._attributes["n_regions"])
-            if (self.method == "exact") != ("polygons" in self._group) or self.cell_kind not in ("linear", "sign"):
+            if (self.method == "exact") != ("polygons" in self._group) or self.cell_kind not in (
+                "linear",
+                "sign",
+            ):
                 raise ValueError("its attributes contradict its contents")
 
     @property

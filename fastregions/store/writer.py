@@ -42,7 +42,12 @@ class MapWriter:
     """
 
     def __init__(
-        self, path: Path, window: Window, size: tuple[int, int] | None, settings: str = "", base: Path | None = None
+        self,
+        path: Path,
+        window: Window,
+        size: tuple[int, int] | None,
+        settings: str = "",
+        base: Path | None = None,
     ) -> None:
         self.path, self._temporary = path, temporary_for(path)
         self._window, self._size, self._settings, self._base = window, size, settings, base
@@ -164,7 +169,9 @@ class MapWriter:
         if time.monotonic() >= self._next_snapshot:
             self._snapshot()
 
-    def _write_labels(self, group: hdf5.Group, dtype: np.dtype[Any], size: tuple[int, int], bands: Iterable[Band]) -> None:
+    def _write_labels(
+        self, group: hdf5.Group, dtype: np.dtype[Any], size: tuple[int, int], bands: Iterable[Band]
+    ) -> None:
         with self._step():
             labels = hdf5.add_labels(group, size[::-1], dtype)
             for dimension, name in zip(labels.dims, "yx"):
@@ -214,7 +221,9 @@ def save_maps(
     """Write one map, or a dict of maps by epoch, to a new map file. They must share a window and resolution."""
     by_epoch = {maps.epoch: maps} if isinstance(maps, RegionMap) else dict(maps)
     if len({(each.window, each.resolution) for each in by_epoch.values()}) != 1 or min(by_epoch) < 0:
-        raise SettingsError("a map file holds one or more maps with the same window and resolution, at epochs from 0.")
+        raise SettingsError(
+            "a map file holds one or more maps with the same window and resolution, at epochs from 0."
+        )
     path, first = Path(path), next(iter(by_epoch.values()))
     with claim(path):
         refuse_existing(path, force)

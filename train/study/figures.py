@@ -22,7 +22,9 @@ def draw(experiment: Experiment, runs: list[Run]) -> Figure:
     if experiment.figure == "gallery":
         return _gallery(runs)
     figure, axes = new_figure(len(experiment.groups), len(experiment.measures), 3.9, 2.3, dpi=110)
-    scale = ScalarMappable(LogNorm(min(run["parameters"] for run in runs), 1 + max(run["parameters"] for run in runs)))
+    scale = ScalarMappable(
+        LogNorm(min(run["parameters"] for run in runs), 1 + max(run["parameters"] for run in runs))
+    )
     for group, row in zip(experiment.groups, axes):
         networks = list(by_network(runs, group.name).values())
         for measure, ax in zip(experiment.measures, row):
@@ -30,13 +32,17 @@ def draw(experiment: Experiment, runs: list[Run]) -> Figure:
                 _against_depth(ax, networks, measure, scale)
             else:
                 for seeds in networks:
-                    plot_measure([each for run in seeds for each in run["rows"]], measure, ax, label=_label(seeds))
+                    plot_measure(
+                        [each for run in seeds for each in run["rows"]], measure, ax, label=_label(seeds)
+                    )
             ax.set_title(literal(group.name), fontsize=10)
         if experiment.figure == "curves" and networks:
             row[-1].legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=8)
     note = "mean ± std over seeds"
     if experiment.figure == "depth":
-        figure.colorbar(scale, ax=axes, label="parameters", aspect=40, format=LogFormatter(minor_thresholds=(2, 1)))
+        figure.colorbar(
+            scale, ax=axes, label="parameters", aspect=40, format=LogFormatter(minor_thresholds=(2, 1))
+        )
         note += "; × marks a seed that failed to learn"
     figure.suptitle(f"{literal(experiment.title)} ({note})", fontsize=11)
     return figure

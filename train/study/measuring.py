@@ -39,7 +39,10 @@ class StudyRun:
         for seed in self.config.seeds:
             folder = seed_folder(self.folder, seed)
             if not (folder / MEASURES_FILE).exists():
-                write_file(folder / MEASURES_FILE, json.dumps(_measure(checkpoints_in(folder), self.config.env, threads)))
+                write_file(
+                    folder / MEASURES_FILE,
+                    json.dumps(_measure(checkpoints_in(folder), self.config.env, threads)),
+                )
             if self.keep_maps:
                 Job(checkpoints_in(folder), folder / MAPS_FILE, MapOptions(), in_batch=True).run(threads)
 
@@ -61,7 +64,10 @@ def _measure(checkpoints: list[Path], env: str, threads: int) -> list[dict[str, 
     rows, previous = [], None
     for path in checkpoints:
         region_map = map_checkpoint(path, env, threads)
-        row = {"parameters": region_map.policy.n_parameters, "state_dim": region_map.policy.state_dim} | summary_row(region_map, previous, paths)
+        row = {
+            "parameters": region_map.policy.n_parameters,
+            "state_dim": region_map.policy.state_dim,
+        } | summary_row(region_map, previous, paths)
         rows.append(row | _local_sizes(region_map, paths["fixed"][0]))
         previous = region_map
     return rows
@@ -81,11 +87,16 @@ def _local_sizes(region_map: RegionMap, path: Any) -> dict[str, float | None]:
     if goal := region_map.policy.info.goal:
         column, row = in_unit_square(window.project([goal]), window)[0]
         centres = (np.arange(GRID) + 0.5) / GRID
-        sizes["area_near_goal"] = float(np.exp(logs[np.ix_(abs(centres - row) < _GOAL_REACH, abs(centres - column) < _GOAL_REACH)].mean()))
+        sizes["area_near_goal"] = float(
+            np.exp(logs[np.ix_(abs(centres - row) < _GOAL_REACH, abs(centres - column) < _GOAL_REACH)].mean())
+        )
     points = in_unit_square(window.project(path), window)
     points = points[: np.r_[((points < 0) | (points >= 1)).any(axis=1), True].argmax()]  # until it leaves
     if len(points):
         along = np.r_[0, np.cumsum(np.hypot(*np.diff(points, axis=0).T))]
-        columns, rows = ((GRID * np.interp(np.linspace(0, along[-1], _PATH_POINTS), along, axis)).astype(int) for axis in points.T)
+        columns, rows = (
+            (GRID * np.interp(np.linspace(0, along[-1], _PATH_POINTS), along, axis)).astype(int)
+            for axis in points.T
+        )
         sizes["area_along_path"] = float(np.exp(logs[rows, columns].mean()))
     return sizes

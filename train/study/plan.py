@@ -50,7 +50,11 @@ class Experiment:
 def run_name(config: TrainConfig) -> str:
     """Equal configurations get one folder, whichever experiments ask for them."""
     words = (config.env.rpartition("/")[2], "policy", config.policy[:40], "value", config.value[:40])
-    return re.sub(r"[^\w-]", "-", "_".join(words)) + "_" + hashlib.sha256(config.to_toml().encode()).hexdigest()[:8]
+    return (
+        re.sub(r"[^\w-]", "-", "_".join(words))
+        + "_"
+        + hashlib.sha256(config.to_toml().encode()).hexdigest()[:8]
+    )
 
 
 def load_experiments(name: str, overrides: Mapping[str, Any]) -> list[Experiment]:
@@ -59,7 +63,9 @@ def load_experiments(name: str, overrides: Mapping[str, Any]) -> list[Experiment
     elif name.endswith(".toml") or Path(name).is_file():
         paths = [Path(name)]
     else:
-        raise SettingsError(f"there is no study '{name}'. Choose from {', '.join(SHIPPED)}, all; or give a TOML file.")
+        raise SettingsError(
+            f"there is no study '{name}'. Choose from {', '.join(SHIPPED)}, all; or give a TOML file."
+        )
     return [_experiment(path, overrides) for path in paths]
 
 
@@ -83,10 +89,14 @@ def _list(value: Any, what: str) -> list[Any]:
 
 def _experiment(path: Path, overrides: Mapping[str, Any]) -> Experiment:
     with naming(path):
-        table = known_keys(read_toml(path), ["title", "figure", "vary", "measures", "train", "group", "finding"])
+        table = known_keys(
+            read_toml(path), ["title", "figure", "vary", "measures", "train", "group", "finding"]
+        )
         vary = _choice("vary", table.get("vary", "policy"), ("policy", "value"))
         shared = _table(table.get("train", {}), "train")
-        groups = tuple(_group(entry, vary, shared, overrides) for entry in _list(table.get("group"), "[[group]]"))
+        groups = tuple(
+            _group(entry, vary, shared, overrides) for entry in _list(table.get("group"), "[[group]]")
+        )
         names = [group.name for group in groups]
         if len(set(names)) < len(names):
             raise SettingsError("two groups have the same name. Give each its own.")
@@ -106,13 +116,24 @@ def _experiment(path: Path, overrides: Mapping[str, Any]) -> Experiment:
 def _group(entry: Any, vary: str, shared: dict[str, Any], overrides: Mapping[str, Any]) -> Group:
     table = _table(entry, "a group", ["name", "networks", "train", "learned"])
     settings = shared | _table(table.get("train", {}), "train") | dict(overrides)
-    configs = tuple(dict.fromkeys(TrainConfig(**settings | {vary: shape}) for shape in _list(table.get("networks"), "networks")))
+    configs = tuple(
+        dict.fromkeys(
+            TrainConfig(**settings | {vary: shape}) for shape in _list(table.get("networks"), "networks")
+        )
+    )
     default = _POINT_MASS_LEARNED if configs[0].env == POINT_MASS else {}
     learned = _table(table.get("learned", default), "learned", ["measure", "at_least"])
     if not isinstance(learned.get("at_least"), int | float):
-        raise SettingsError(f"say what counts as learning {configs[0].env}, like: learned = {{ at_least = 475 }}")
+        raise SettingsError(
+            f"say what counts as learning {configs[0].env}, like: learned = {{ at_least = 475 }}"
+        )
     measure = _choice("learned's measure", learned.get("measure", "return"), ("return", "sampled_return"))
-    return Group(str(table.get("name", " / ".join(getattr(each, vary) for each in configs))), configs, measure, learned["at_least"])
+    return Group(
+        str(table.get("name", " / ".join(getattr(each, vary) for each in configs))),
+        configs,
+        measure,
+        learned["at_least"],
+    )
 
 
 def _finding(entry: Any, groups: list[str]) -> Finding:
@@ -120,5 +141,9 @@ def _finding(entry: Any, groups: list[str]) -> Finding:
     measure = _choice("measure", table.get("measure"), MEASURES)
     against = _choice("against", table.get("against"), ("training", "depth", "units", "parameters"))
     expect = _choice("expect", table.get("expect"), ("rises", "falls", "none"))
-    chosen = tuple(_choice("a finding's group", name, groups) for name in _list(table.get("groups", groups), "groups"))
-    return Finding(str(table.get("claim", f"{measure} against {against}: {expect}")), measure, against, expect, chosen)
+    chosen = tuple(
+        _choice("a finding's group", name, groups) for name in _list(table.get("groups", groups), "groups")
+    )
+    return Finding(
+        str(table.get("claim", f"{measure} against {against}: {expect}")), measure, against, expect, chosen
+    )

@@ -46,23 +46,53 @@ def verdict_text(verdict: Verdict) -> str:
 
 
 def _mean(seeds: list[Run], measure: str, form: str = ",.1f") -> str:
-    values = [run["last"][measure] for run in seeds if run["last"][measure] is not None and not run["diverged"]]
+    values = [
+        run["last"][measure] for run in seeds if run["last"][measure] is not None and not run["diverged"]
+    ]
     return format(np.mean(values), form) if values else "-"
 
 
 def section(experiment: Experiment, runs: list[Run]) -> str:
     findings = [
-        [_plain(finding.claim), "first to last epoch" if finding.against == "training" else f"doubling of {finding.against}"]
+        [
+            _plain(finding.claim),
+            "first to last epoch" if finding.against == "training" else f"doubling of {finding.against}",
+        ]
         + [f"{verdict_text(verdict)}, n = {verdict.n_seeds}" for verdict in pair]
         for finding, pair in zip(experiment.findings, verdicts(experiment, runs))
     ]
     networks = []
     for (group, network), seeds in by_network(runs).items():
         failed = [f"{run['seed']}{' (diverged)' * run['diverged']}" for run in seeds if not run["learned"]]
-        counts = [_mean(seeds, name) for name in ("return", "n_regions", "n_sampled_regions", "n_plane_regions", "visited")]
-        networks.append([_plain(group), network, str(seeds[0]["parameters"]), ", ".join(failed) or "none", *counts, _mean(seeds, "ratio", ".3f")])
-    bars = dict.fromkeys(f"{_plain(group.learned_measure)} below {group.learned_at:g}" for group in experiment.groups)
-    headings = ["Group", experiment.vary.title(), "Parameters", "Failed seeds", "Return", "Exact", f"{GRID}² grid", "Whole plane", "Visited", "Ratio"]
+        counts = [
+            _mean(seeds, name)
+            for name in ("return", "n_regions", "n_sampled_regions", "n_plane_regions", "visited")
+        ]
+        networks.append(
+            [
+                _plain(group),
+                network,
+                str(seeds[0]["parameters"]),
+                ", ".join(failed) or "none",
+                *counts,
+                _mean(seeds, "ratio", ".3f"),
+            ]
+        )
+    bars = dict.fromkeys(
+        f"{_plain(group.learned_measure)} below {group.learned_at:g}" for group in experiment.groups
+    )
+    headings = [
+        "Group",
+        experiment.vary.title(),
+        "Parameters",
+        "Failed seeds",
+        "Return",
+        "Exact",
+        f"{GRID}² grid",
+        "Whole plane",
+        "Visited",
+        "Ratio",
+    ]
     parts = [
         f"## {_plain(experiment.title)}\n",
         _table(["Finding", "Effect per", "All seeds", "Seeds that learned"], findings) if findings else "",

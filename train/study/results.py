@@ -32,7 +32,9 @@ def gather(experiment: Experiment, runs_folder: Path, missing: set[str]) -> list
                         "folder": folder,
                         "depth": len(widths),
                         "units": sum(widths),
-                        "parameters": rows[0]["parameters"] if experiment.vary == "policy" else value_parameters,
+                        "parameters": rows[0]["parameters"]
+                        if experiment.vary == "policy"
+                        else value_parameters,
                         "rows": rows,
                         "first": rows[0],
                         "last": rows[-1],

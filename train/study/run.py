@@ -18,7 +18,19 @@ from .plan import MEASURES, Experiment, run_name
 from .results import Run, gather, verdicts
 
 _KEYS = ("experiment", "group", "network", "env", "policy", "value", "seed", "learned", "epoch", "parameters")
-_VERDICT_COLUMNS = ("experiment", "claim", "measure", "against", "expect", "seeds", "verdict", "effect", "low", "high", "n_seeds")
+_VERDICT_COLUMNS = (
+    "experiment",
+    "claim",
+    "measure",
+    "against",
+    "expect",
+    "seeds",
+    "verdict",
+    "effect",
+    "low",
+    "high",
+    "n_seeds",
+)
 _log = logging.getLogger("fastregions")
 
 
@@ -32,11 +44,18 @@ def run_study(
     progress: Callable[[float], None],
 ) -> tuple[list[dict[str, str]], bool]:
     """Returns a line per finding, and whether every configuration ran."""
-    configs = list(dict.fromkeys(config for each in experiments for group in each.groups for config in group.configs))
+    configs = list(
+        dict.fromkeys(config for each in experiments for group in each.groups for config in group.configs)
+    )
     for config in {(config.env, config.head): config for config in configs}.values():
         describe_task(config)  # refuse a bad environment now, not after an hour of the others
     # The slowest first, so that no core is left alone with one at the end.
-    configs.sort(key=lambda config: (config.env == POINT_MASS, -sum(parse_shape(config.policy) + parse_shape(config.value))))
+    configs.sort(
+        key=lambda config: (
+            config.env == POINT_MASS,
+            -sum(parse_shape(config.policy) + parse_shape(config.value)),
+        )
+    )
     runs_folder, missing = (output / "runs").absolute(), set()
     tasks = [StudyRun(config, runs_folder / run_name(config), keep_maps, force) for config in configs]
     with claim(output / "report.md"):
@@ -51,7 +70,10 @@ def run_study(
 
 def _write_results(results: list[tuple[Experiment, list[Run]]], output: Path) -> list[dict[str, str]]:
     tidy = (
-        {"experiment": experiment.name} | {key: getattr(run["config"], key) for key in ("env", "policy", "value")} | run | row
+        {"experiment": experiment.name}
+        | {key: getattr(run["config"], key) for key in ("env", "policy", "value")}
+        | run
+        | row
         for experiment, runs in results
         for run in runs
         for row in run["rows"]
@@ -69,5 +91,7 @@ def _write_results(results: list[tuple[Experiment, list[Run]]], output: Path) ->
             table += [named | {"seeds": seeds} | verdict._asdict() for seeds, verdict in both.items()]
             lines.append(named | {seeds: report.verdict_text(verdict) for seeds, verdict in both.items()})
     write_file(output / "verdicts.csv", csv_text(table, _VERDICT_COLUMNS))
-    write_file(output / "report.md", "\n".join([report.RULE, *(report.section(*result) for result in results)]))
+    write_file(
+        output / "report.md", "\n".join([report.RULE, *(report.section(*result) for result in results)])
+    )
     return lines

@@ -1,0 +1,63 @@
+import json
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from fastregions.cli.main import main
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def agents():
+    """The folder of real agents, and what is expected of each."""
+    folder = os.environ.get("FASTREGIONS_POLICIES")
+    if not folder:
+        pytest.skip("set FASTREGIONS_POLICIES to the folder of real agents")
+    return Path(folder), json.loads(Path(folder, "expected.json").read_text())
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Result(stop.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A short point-mass run of two seeds, with maps."""
+    folder = tmp_path_factory.mktemp("trained")
+    with pytest.raises(SystemExit) as stop:
+        main(
+            [
+                "train",
+                "-o",
+                str(folder),
+                "--policy",
+                "2x8",
+                "--epochs",
+                "4",
+                "--seeds",
+                "0-1",
+                "--resolution",
+                "96",
+            ]
+        )
+    assert stop.value.code == 0
+    return folder

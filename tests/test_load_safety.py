@@ -1,0 +1,151 @@
+"""No file runs code, and no damage gets past a clear error."""
+
+import io
+import os
+import pickle
+import zipfile
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import stable_baselines3 as sb3
+import torch
+from safetensors.torch import save_file
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
+from support import random_layers, random_policy, save_npz
+
+import fastregions as fr
+from fastregions.loading.checkpoints import checkpoint_bytes
+
+KINDS = ["sb3.zip", "zip.pt", "legacy.pt", "w.safetensors", "own.safetensors", "w.npz", "w.onnx"]
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory, trained):
+    folder = tmp_path_factory.mktemp("files")
+    torch.manual_seed(0)
+    module = torch.nn.Sequential(torch.nn.Linear(2, 3), torch.nn.ReLU(), torch.nn.Linear(3, 1))
+    env = VecNormalize(make_vec_env("MountainCar-v0", seed=0))
+    sb3.PPO("MlpPolicy", env, policy_kwargs={"net_arch": [3]}, seed=0).save(folder / "sb3.zip")
+    env.save(folder / "statistics.pkl")
+    torch.save(module.state_dict(), folder / "zip.pt")
+    torch.save(module.state_dict(), folder / "legacy.pt", _use_new_zipfile_serialization=False)
+    save_file(module.state_dict(), folder / "w.safetensors")
+    (folder / "own.safetensors").write_bytes((trained / "seed-0/epoch-0001.safetensors").read_bytes())
+    save_npz(folder / "w.npz", random_layers([3]))
+    with pytest.warns(DeprecationWarning):
+        torch.onnx.export(module, (torch.zeros(1, 2),), folder / "w.onnx", dynamo=False)
+    return folder
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return os.mkdir, (str(self.path),)
+
+
+def rezipped(data, change):
+    out = io.BytesIO()
+    with (
+        zipfile.ZipFile(io.BytesIO(data)) as source,
+        zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as target,
+    ):
+        for name in source.namelist():
+            target.writestr(name, change(name, source.read(name)))
+    return out.getvalue()
+
+
+@pytest.mark.parametrize("carrier", ["pickle", "torch", "legacy", "sb3", "normaliser", "npz", "trajectories"])
+def test_a_pickle_with_a_side_effect_is_refused(carrier, files, tmp_path):
+    trap, path = Trap(tmp_path / "sprung"), tmp_path / "file.npz"
+    torch.save({"weight": trap}, path, _use_new_zipfile_serialization=carrier != "legacy")
+    if carrier in ("pickle", "normaliser"):
+        path.write_bytes(pickle.dumps(trap))
+    elif carrier == "sb3":
+        path.write_bytes(
+            rezipped(
+                (files / "sb3.zip").read_bytes(),
+                lambda name, data: path.read_bytes() if name == "policy.pth" else data,
+            )
+        )
+    elif carrier in ("npz", "trajectories"):
+        np.savez(path, states=np.array([trap], object))
+    with pytest.raises(fr.FastRegionsError, match="could run code"):
+        if carrier == "trajectories":
+            fr.load_trajectories(path, random_policy([2]))
+        fr.load_policy(files / "sb3.zip", normalizer=path) if carrier == "normaliser" else fr.load_policy(
+            path, "relu"
+        )
+    assert not trap.path.exists()
+    pickle.loads(pickle.dumps(trap))
+    assert trap.path.exists()
+
+
+def test_a_checkpoint_cannot_import_a_module_through_its_environment(tmp_path, cli, monkeypatch):
+    (tmp_path / "planted.py").write_text("raise SystemExit('imported')")
+    monkeypatch.syspath_prepend(tmp_path)
+    policy = random_policy([3])
+    policy = replace(policy, info=replace(policy.info, env="planted:Env-v0"))
+    (tmp_path / "p.safetensors").write_bytes(checkpoint_bytes(policy, policy))
+    result = cli("map", tmp_path / "p.safetensors", "-o", tmp_path / "m.h5", "--x", 0, 1, "--y", 0, 1)
+    assert result.status == 0 and "--env planted:Env-v0" in result.err
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_whole_models_get_advice(tmp_path):
+    module = torch.nn.Linear(2, 1)
+    torch.save(module, tmp_path / "whole.pt")
+    torch.jit.script(module).save(tmp_path / "script.pt")
+    for name in ("whole.pt", "script.pt"):
+        with pytest.raises(fr.PolicyError, match=r"state_dict.*live"):
+            fr.load_policy(tmp_path / name, "relu")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_truncated_empty_and_oversized_files(kind, files, tmp_path):
+    data, path = (files / kind).read_bytes(), tmp_path / kind
+    for length in (0, 3, len(data) // 2, len(data) - 30):
+        path.write_bytes(data[:length])
+        with pytest.raises(fr.PolicyError, match=kind):
+            fr.load_policy(path, "relu")
+    with pytest.raises(fr.LimitError, match="--max-bytes"):
+        fr.load_policy(files / kind, "relu", max_bytes=100)
+
+
+def test_the_limit_is_on_the_unpacked_size(tmp_path):
+    np.savez_compressed(tmp_path / "bomb.npz", W0=np.zeros((1000, 1000)))
+    torch.save({"weight": torch.zeros(1).expand(10**6, 10**6)}, tmp_path / "bomb.pt")
+    for name in ("bomb.npz", "bomb.pt"):
+        with pytest.raises(fr.LimitError, match="unpacks to"):
+            fr.load_policy(tmp_path / name, max_bytes=10**6)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", [*KINDS, "statistics.pkl"])
+def test_fuzzing_yields_only_our_errors(kind, files, tmp_path):
+    rng, original, path, refused = np.random.default_rng(0), (files / kind).read_bytes(), tmp_path / kind, 0
+
+    def mutate(name, data):
+        data = bytearray(data)
+        for _ in range(rng.integers(3) if data else 0):
+            data[rng.integers(min(len(data), rng.choice([200, 2000, 10**6])))] = rng.integers(256)
+        return bytes(data)
+
+    for round_number in range(300):
+        # Every other round repairs the zip's checksums, to reach the parsers behind them.
+        inside = round_number % 2 and original.startswith(b"PK")
+        path.write_bytes(rezipped(original, mutate) if inside else mutate(kind, original))
+        refused += 1
+        with suppress(fr.FastRegionsError):
+            policy = (
+                fr.load_policy(files / "sb3.zip", normalizer=path)
+                if kind.endswith("pkl")
+                else fr.load_policy(path, "relu")
+            )
+            assert len(policy.act(np.zeros((1, policy.state_dim)))) == 1
+            refused -= 1
+    assert 30 < refused < 300

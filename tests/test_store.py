@@ -1,0 +1,194 @@
+"""Map files: what goes in comes out, for us and for other readers."""
+
+import errno
+import fcntl
+import re
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+from support import SQUARE, random_layers, random_policy, run_python, save_npz
+
+import fastregions as fr
+
+HERE = Path(__file__).parent
+
+
+@pytest.mark.parametrize("method", ["exact", "sample"])
+@pytest.mark.parametrize(
+    ("hidden", "size"), [([24, 24], (1100, 600)), ([3], (1, 1)), ([], (513, 2)), ([300, 200], (700, 530))]
+)
+def test_a_streamed_file_equals_the_map_in_memory(tmp_path, cli, hidden, size, method):
+    layers = random_layers(hidden)
+    flags = [
+        "--activation",
+        "relu",
+        "--x",
+        -1,
+        1,
+        "--y",
+        -1,
+        1,
+        "--resolution",
+        "{}x{}".format(*size),
+        "--method",
+        method,
+    ]
+    assert cli("map", save_npz(tmp_path / "model_7.npz", layers), "-o", tmp_path / "m.h5", *flags).status == 0
+    expected = fr.map_regions(fr.Policy.from_layers(layers), SQUARE, size, method)
+    fr.save_maps(tmp_path / "saved.h5", {7: expected})
+    for name in ("m.h5", "saved.h5"):
+        with fr.open_maps(tmp_path / name) as maps:
+            m = maps[7]
+            assert maps.epochs == [7] and (m.window, m.resolution, m.method) == (SQUARE, size, method)
+            assert (m.n_regions, m.n_sampled_regions, m.labels.dtype) == (
+                expected.n_regions,
+                expected.n_sampled_regions,
+                expected.labels.dtype,
+            )
+            for field in ("labels", "patterns", "pixel_counts", "areas", "x", "y"):
+                assert np.array_equal(getattr(m, field), getattr(expected, field))
+            assert np.array_equal(m.labels[:9, 300:], expected.labels[:9, 300:])
+            assert np.array_equal(m.policy.act([[0.1, 0.2]]), expected.policy.act([[0.1, 0.2]]))
+            assert (m.polygons is None) == (method == "sample")
+
+
+def test_the_layout_is_the_contract(trained):
+    with h5py.File(trained / "seed-0/maps.h5") as file:
+        assert (file.attrs["format"], file.attrs["format_version"]) == ("fastregions", 1)
+        assert {"window", "provenance"} <= set(file.attrs)
+        group = file["epochs/000004"]
+        assert (
+            group.attrs["epoch"],
+            group.attrs["method"],
+            group.attrs["cell_kind"],
+            group.attrs["n_bits"],
+        ) == (4, "exact", "linear", 16)
+        assert group.attrs["source"] == "epoch-0004.safetensors" and len(group.attrs["source_sha256"]) == 64
+        assert group["labels"].compression == "gzip" and group["labels"].dims[1][0] == file["x"]
+        assert set(group["polygons"]) == {"vertices", "offsets", "areas"}
+        assert {"states", "actions", "rewards"} <= set(group["trajectories"])
+
+
+def test_the_documented_examples_run(trained, monkeypatch):
+    monkeypatch.chdir(trained / "seed-0")
+    examples = re.findall(r"```python\n(.*?)```", (HERE.parent / "docs/format.md").read_text(), re.DOTALL)
+    assert len(examples) == 2
+    with fr.open_maps("maps.h5") as maps:
+        for example in examples:
+            names = {}
+            exec(example, names)
+            assert np.array_equal(names["labels"], maps[4].labels[:])
+            assert (
+                names["region"] == maps[4].labels[abs(maps[4].y - 3).argmin(), abs(maps[4].x - 90).argmin()]
+            )
+
+
+def test_reading_and_help_load_nothing_heavy(trained, tmp_path):
+    check = "import sys; print(sorted({'torch', 'numba', 'matplotlib'} & set(sys.modules)))"
+    read = "import sys, fastregions as fr; m = fr.open_maps(sys.argv[1])[4]; m.labels[:5], m.polygons, m.policy, m.trajectories;"
+    command = "import sys, contextlib; from fastregions.cli.main import main\nwith contextlib.suppress(SystemExit): main(sys.argv[1:])\n"
+    assert run_python(read + check, trained / "seed-0/maps.h5") == "[]\n"
+    assert run_python(command + check, "--help").endswith("\n[]\n")
+    checkpoint = trained / "seed-0/epoch-0004.safetensors"
+    assert run_python(command + check, "map", checkpoint, "-o", tmp_path / "m.h5").endswith("\n['numba']\n")
+
+
+def read_everything(path):
+    with fr.open_maps(path) as maps:
+        m = maps[maps.epochs[0]]
+        arrays = [
+            m.labels[:],
+            m.patterns,
+            m.pixel_counts,
+            m.x,
+            *vars(m.polygons).values(),
+            m.policy.act([[0.3, 0.4]]),
+        ]
+        return [
+            maps.epochs,
+            m.n_regions,
+            m.n_sampled_regions,
+            m.window,
+            *(array.tobytes() for array in arrays),
+        ]
+
+
+def test_damage_is_reported_and_never_read_as_data(tmp_path):
+    path, damaged = tmp_path / "m.h5", tmp_path / "damaged.h5"
+    fr.save_maps(path, fr.map_regions(random_policy([32, 32]), SQUARE, 600))
+    content, expected, reported = path.read_bytes(), read_everything(path), 0
+    with h5py.File(path) as file:
+        chunk = file["epochs/000000/labels"].id.get_chunk_info(0)
+    positions = [
+        chunk.byte_offset + chunk.size // 2,
+        *np.random.default_rng(0).integers(len(content), size=150),
+    ]
+    for position in positions:
+        damaged.write_bytes(content[:position] + bytes([content[position] ^ 0x10]) + content[position + 1 :])
+        try:
+            assert read_everything(damaged) == expected
+            assert position != positions[0]
+        except fr.DataError as error:
+            assert "damaged.h5" in str(error)
+            reported += 1
+    assert reported > 100
+
+
+def test_files_that_are_not_maps(tmp_path):
+    path = tmp_path / "m.h5"
+    fr.save_maps(path, fr.map_regions(random_policy([4]), SQUARE, None))
+    with fr.open_maps(path) as maps:
+        m = maps[0]
+        assert m.labels is None and m.n_sampled_regions == 0
+        with pytest.raises(KeyError, match="no epoch 3"):
+            maps[3]
+    with pytest.raises(fr.DataError, match="closed"):
+        m.patterns  # noqa: B018
+    (tmp_path / "cut.h5").write_bytes(path.read_bytes()[:-100])
+    h5py.File(tmp_path / "other.h5", "w").close()
+    with h5py.File(path, "r+") as file:
+        file.attrs["format_version"] = 2
+    for name, message in {
+        "m": "Upgrade",
+        "cut": "truncated",
+        "other": "not a map",
+        "absent": "no such file",
+    }.items():
+        with pytest.raises(fr.DataError, match=f"{name}.h5.*{message}"):
+            fr.open_maps(tmp_path / f"{name}.h5")
+
+
+def test_a_reader_keeps_its_map_while_the_file_is_replaced(tmp_path):
+    path, (old, new) = (
+        tmp_path / "m.h5",
+        (fr.map_regions(random_policy([9], seed), SQUARE, 50) for seed in (0, 1)),
+    )
+    fr.save_maps(path, old)
+    with fr.open_maps(path) as before:
+        with pytest.raises(fr.OutputError, match="--force"):
+            fr.save_maps(path, new)
+        fr.save_maps(path, new, force=True)
+        with fr.open_maps(path) as after:
+            assert np.array_equal(before[0].labels, old.labels) and np.array_equal(
+                after[0].labels, new.labels
+            )
+
+
+def test_locks_may_be_refused(tmp_path, monkeypatch):
+    path, m = tmp_path / "m.h5", fr.map_regions(random_policy([9]), SQUARE, 50)
+    flock = fcntl.flock
+
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(fcntl, "flock", refuse)
+    fr.save_maps(path, m)
+    with path.open() as holder:
+        flock(holder, fcntl.LOCK_EX)  # now HDF5's own lock is refused
+        with pytest.raises(OSError, match="lock"):
+            h5py.File(path)
+        with fr.open_maps(path) as maps:
+            assert np.array_equal(maps[0].labels, m.labels)
+    assert [entry.name for entry in tmp_path.iterdir()] == ["m.h5"]

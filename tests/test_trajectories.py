@@ -1,0 +1,110 @@
+"""Users' episodes, and the regions that they visit."""
+
+import json
+
+import numpy as np
+import pytest
+from support import lines_policy, random_policy, save_npz
+
+import fastregions as fr
+
+POLICY = random_policy([3])
+STATES = [[0.5, -1.25], [1234.5, 0.002], [3, 4]]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "offsets"),
+    [
+        ("0.5,-1.25\n1234.5,2e-3\n3,4", "utf-8", [0, 3]),
+        ("# x v\n0.5  -1.25\n1234.5 0.002\n3 4\n", "utf-8", [0, 3]),
+        (
+            "Épisodes du 3 mai\r\n\r\nepisode;x;v\r\n1;0,5;-1,25\r\n1;1.234,5;0,002\r\n2;3;4\r\n;;\r\n",
+            "cp1252",
+            [0, 2, 3],
+        ),
+        (
+            't\tx (m)\tv\treward\tdone\n0\t0.5\t−1.25\t1\tTrue\n1\t"1,234.5"\t0.002\t1\tFalse\n2\t3\t4\t1\tFalse\n',
+            "utf-16",
+            [0, 1, 3],
+        ),
+        (",s1,s0,action,note\n0,-1.25,0.5,1,\n1,0.002,1234.5,0,a\n2,4,3,1,\n", "utf-8-sig", [0, 3]),
+        ("episode,x,v\na,0.5,-1.25\nb,3,4\na,1234.5,0.002\n", "utf-8", [0, 2, 3]),
+        (",0,1\n0,0.5,-1.25\n1,1234.5,0.002\n2,3.0,4.0\n", "utf-8", [0, 3]),
+    ],
+)
+def test_tables_as_people_save_them(text, encoding, offsets, tmp_path):
+    (tmp_path / "t.csv").write_bytes(text.encode(encoding))
+    loaded = fr.load_trajectories(tmp_path / "t.csv", POLICY)
+    assert (loaded.states.tolist(), loaded.offsets.tolist()) == (STATES, offsets)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no rows"),
+        ("1,2,3\n4,5,6\n", "takes 2 state values"),
+        ("x,v\n1,2\n3,\n", "line 3, column 'v'"),
+        ("x,v\n1,2\n3,nan\n", "line 3"),
+        ("x,v\n1,\n3,4\n5,6\n", "line 2"),
+        ("1,oops\n3,4\n5,6\n", "line 1"),
+        ("x;v\n1,234;2\n3;4\n", "1,234"),
+        ("1,2\n1,2\n3,4,5\n", "line 3 has 3"),
+    ],
+)
+def test_unclear_tables_are_refused(text, message, tmp_path):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(fr.DataError, match=f"t.csv.*{message}"):
+        fr.load_trajectories(tmp_path / "t.csv", POLICY)
+
+
+def test_arrays(tmp_path):
+    states = np.arange(12.0).reshape(2, 3, 2)
+    np.save(tmp_path / "a.npy", states)
+    np.savez(tmp_path / "b.npz", states[0], states[1])
+    np.savez(
+        tmp_path / "c.npz",
+        observations=states.reshape(6, 2),
+        terminals=[0, 0, 1, 0, 0, 0],
+        actions=np.ones(6),
+    )
+    for name in ("a.npy", "b.npz", "c.npz"):
+        loaded = fr.load_trajectories(tmp_path / name, POLICY)
+        assert (loaded.states.ravel().tolist(), loaded.offsets.tolist()) == (list(range(12)), [0, 3, 6])
+    with pytest.raises(fr.DataError, match=r"shape \(steps, 3\)"):
+        fr.load_trajectories(tmp_path / "a.npy", random_policy([3], inputs=3))
+
+
+def test_visits_come_from_full_states(tmp_path, cli):
+    """All three states project to one point of the slice, yet lie in three regions."""
+    checkpoint = save_npz(tmp_path / "p.npz", lines_policy([(0, 0, 1, -1), (0, 0, 1, -2)]).layers)
+    np.save(tmp_path / "t.npy", [[0, 0, 0.5], [0, 0, 1.5], [0, 0, 2.5]])
+    flags = [
+        "--activation",
+        "relu",
+        "--x",
+        -1,
+        1,
+        "--y",
+        -1,
+        1,
+        "--at",
+        "0,0,0",
+        "--trajectories",
+        tmp_path / "t.npy",
+    ]
+    assert cli("map", checkpoint, "-o", tmp_path / "m.h5", *flags).status == 0
+    (row,) = json.loads(cli("stats", tmp_path / "m.h5", "--format", "json").out)
+    assert (row["n_regions"], row["visited"], row["ratio"], row["transitions_own"]) == (1, 3, None, 2)
+
+
+def test_an_environment_gives_episodes_and_a_principal_plane(tmp_path, cli):
+    checkpoint = save_npz(tmp_path / "p.npz", random_policy([8], inputs=4, outputs=2).layers)
+    command = ["map", checkpoint, "-o", tmp_path / "m.h5", "--activation", "relu", "--principal", "--env"]
+    assert "--head" in cli(*command, "CartPole-v1").err and "observes" in cli(*command, "Pendulum-v1").err
+    assert cli(*command, "CartPole-v1", "--head", "softmax", "--episodes", 3).status == 0
+    with fr.open_maps(tmp_path / "m.h5") as maps:
+        played = maps[0].trajectories
+        assert len(played) == 4 and maps.window == fr.Window.principal(played.states)
+        last = played.episodes(deterministic=True)[0]
+        assert np.array_equal(played.actions[last], maps[0].policy.act(played.states[last]))
+        assert fr.summarize(maps)[0]["transitions_random"] is not None
