@@ -109,7 +109,7 @@ class SampledGrid:
             ) from None
 
     def runs(self, first_row: int, last_row: int) -> Runs:
-        """Rows of the grid. `first_row` must be a multiple of 64, and so must `last_row` unless it ends it."""
+        """Rows of the grid. Each bound must be a multiple of 64, or the grid's height."""
         bands = []
         for position, offsets in self._bands[first_row // self._band_rows : -(-last_row // self._band_rows)]:
             both = np.empty((2, offsets[-1]), np.int32)

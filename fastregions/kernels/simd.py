@@ -152,6 +152,11 @@ def lowest_bit(builder: Any, word: Any) -> Any:
     return builder.cttz(word, ir.IntType(1)(0))
 
 
+@_operation(types.int64, types.int64)
+def highest_bit(builder: Any, word: Any) -> Any:
+    return builder.sub(_I64(63), builder.ctlz(word, ir.IntType(1)(0)))
+
+
 @_operation(types.int64, types.int64, types.int64)
 def shift_right(builder: Any, word: Any, count: Any) -> Any:
     """Shift in zeros. Words are int64 throughout, since Numba turns mixed signs into floats."""

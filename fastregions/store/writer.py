@@ -26,8 +26,8 @@ from . import hdf5
 from .atomic import beside, claim, publish, refuse_existing, replacing, temporary_for, uninterrupted, writing
 from .chunks import Band, deflate_array
 
-# Finished epochs are set aside this often, or more rarely if that would take over a tenth of the time.
-SNAPSHOT_SECONDS = 1.0
+# Finished epochs are set aside this often, or more rarely if that would take over this share of the time.
+SNAPSHOT_SECONDS, SNAPSHOT_SHARE = 1.0, 0.1
 
 
 def snapshot_of(path: Path) -> Path:
@@ -190,7 +190,9 @@ class MapWriter:
             shutil.copyfile(self._temporary, copy)
         with writing(self.path):
             self._open()
-        self._next_snapshot = time.monotonic() + max(SNAPSHOT_SECONDS, 10 * (time.monotonic() - started))
+        self._next_snapshot = time.monotonic() + max(
+            SNAPSHOT_SECONDS, (time.monotonic() - started) / SNAPSHOT_SHARE
+        )
 
 
 def _write_tables(group: hdf5.Group, region_map: RegionMap, fingerprint: str) -> None:
@@ -218,7 +220,7 @@ def _write_tables(group: hdf5.Group, region_map: RegionMap, fingerprint: str) ->
 def save_maps(
     path: str | os.PathLike[str], maps: RegionMap | dict[int, RegionMap], *, force: bool = False
 ) -> None:
-    """Write one map, or a dict of maps by epoch, to a new map file. They must share a window and resolution."""
+    """Write a map, or a dict of maps by epoch with one window and resolution, to a new map file."""
     by_epoch = {maps.epoch: maps} if isinstance(maps, RegionMap) else dict(maps)
     if len({(each.window, each.resolution) for each in by_epoch.values()}) != 1 or min(by_epoch) < 0:
         raise SettingsError(
@@ -232,4 +234,4 @@ def save_maps(
                 policy = replace(each.policy, info=replace(each.policy.info, epoch=int(epoch)))
                 fields = {name: getattr(each, name) for name in RegionMap.__dataclass_fields__}
                 bands = deflate_array(each.labels, thread_count()) if each.resolution else ()
-                writer.write(RegionMap(**fields | {"policy": policy}), bands)
+                writer.write(replace(RegionMap(**fields), policy=policy), bands)
