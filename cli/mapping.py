@@ -114,11 +114,10 @@ def print_mapped(rows: list[dict[str, Any]]) -> None:
     """One line for a file's last epoch."""
     last = rows[-1]
     kind = "regions" if last["cell_kind"] == "linear" else "sign cells"
-    how = f"exact, {last['n_sampled_regions']:,} on the grid" if last["method"] == "exact" else "sampled"
+    on_grid = f", {last['n_sampled_regions']:,} on the grid" if last["n_sampled_regions"] else ""
+    how = f"exact{on_grid}" if last["method"] == "exact" else "sampled"
     epochs = f"{len(rows):,} epochs; epoch {last['epoch']} has " if len(rows) > 1 else ""
-    print(
-        f"{printable(last['map_file'])}: {epochs}{last['n_regions']:,} {kind} ({how.replace(', 0 on the grid', '')})"
-    )
+    print(f"{printable(last['map_file'])}: {epochs}{last['n_regions']:,} {kind} ({how})")
 
 
 @with_options("options", map_options)

@@ -117,9 +117,9 @@ def _train_and_map(config: "TrainConfig", folder: Path, options: "MapOptions | N
     with progress_bar("Mapping") as update:
         files = map_run(config, folder, options, update)
     for rows in files:
-        for row in rows:
-            if row["status"] == "failed":
-                _log.error("%s: %s", row["source"], row["error"])
+        # One line per cause: a fault of the file itself fails every epoch alike.
+        for cause, source in {row["error"]: row["source"] for row in rows if row["error"]}.items():
+            _log.error("%s: %s", source, cause.replace("Use --force", f"Use `map {folder} --force`"))
         if mapped := [row for row in rows if row["status"] != "failed"]:
             print_mapped(mapped)
     return not diverged and all(row["status"] != "failed" for rows in files for row in rows)
@@ -183,7 +183,7 @@ def study(
     name: Annotated[
         str,
         typer.Argument(
-            help="gallery, fixed-units, fixed-params, narrow-layers, value-net, higher-dim, all, or a TOML file.",
+            help="gallery, fixed-units, fixed-params, narrow-layers, value-net, higher-dim or all.",
             metavar="NAME|FILE.toml",
         ),
     ],

@@ -117,7 +117,7 @@ def grid_size(resolution: Any, max_side: int = MAX_SIDE) -> tuple[int, int] | No
         width = height = 0
     if min(width, height) < 1:
         raise SettingsError(
-            f"the resolution must be a whole number of pixels, 1 or more, or a width and a height; not {resolution}."
+            f"the resolution can't be {resolution}. Give 1 or more whole pixels, or a width and a height."
         )
     if max(width, height) > min(max_side, 2**30):
         raise LimitError(

@@ -67,7 +67,7 @@ def _hidden_stages(policy: Policy, one: Array) -> list[Stage]:
 
 @np.errstate(over="ignore", invalid="ignore")
 def _on_plane(policy: Policy, inputs: Array, one: Array) -> Network:
-    """`inputs` (3, state_dim) and `one` (3,) give the normalised inputs and the number 1 in terms of (u, v, 1)."""
+    """`inputs` (3, state_dim) and `one` (3,) give the normalised inputs, and 1, in terms of (u, v, 1)."""
     stages, clip_stages, incoming = _hidden_stages(policy, one), [], None
     if clip := policy.input_clip:
         # clip(z) = z - relu(z - limit) + relu(-z - limit), so the clip is one more layer.

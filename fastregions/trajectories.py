@@ -129,8 +129,8 @@ def _check_fit(policy: Policy, env: Any, env_id: str) -> None:
     size = np.sum(getattr(actions, "nvec", getattr(actions, "n", np.prod(actions.shape or 0))))
     if (kind != "Box") != policy.head.discrete or size != n_outputs:
         raise SettingsError(
-            f"the policy has {n_outputs} output(s) and a {policy.head.kind} head, but {env_id} takes {actions}. "
-            "Give the environment that it was trained in, or the right --head."
+            f"the policy has {n_outputs} output(s) and a {policy.head.kind} head, but {env_id} takes "
+            f"{actions}. Give the environment that it was trained in, or the right --head."
         )
 
 

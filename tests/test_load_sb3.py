@@ -1,6 +1,8 @@
 """Archives saved by Stable-Baselines3 and sb3-contrib, against their own `predict`."""
 
+import re
 import shutil
+import zipfile
 from functools import partial
 
 import gymnasium
@@ -110,8 +112,25 @@ def test_the_value_network_and_no_library(tmp_path):
     np.testing.assert_allclose(
         fr.load_policy(tmp_path / "agent.zip", network="value").act(STATES), values, atol=1e-4
     )
-    code = "import sys, fastregions as fr; fr.load_policy(sys.argv[1]); print({'stable_baselines3', 'gymnasium', 'torch'} & set(sys.modules))"
+    code = "import sys, fastregions as fr; fr.load_policy(sys.argv[1]);"
+    code += "print({'stable_baselines3', 'gymnasium', 'torch'} & set(sys.modules))"
     assert run_python(code, tmp_path / "agent.zip") == "set()\n"
+
+
+def test_layers_shared_with_the_critic_as_through_version_1_7(tmp_path):
+    model = make("ppo")
+    model.save(tmp_path / "new.zip")
+    moved = {"policy_net.0": "shared_net.0", "policy_net.2": "policy_net.0"}
+    old = {
+        re.sub(r"policy_net\.\d", lambda m: moved[m[0]], key): value
+        for key, value in model.policy.state_dict().items()
+    }
+    torch.save(old, tmp_path / "old.pth", _use_new_zipfile_serialization=False)
+    with zipfile.ZipFile(tmp_path / "new.zip") as new, zipfile.ZipFile(tmp_path / "old.zip", "w") as archive:
+        archive.writestr("data", new.read("data"))
+        archive.write(tmp_path / "old.pth", "policy.pth")
+    expected = model.predict(STATES, deterministic=True)[0]
+    np.testing.assert_allclose(fr.load_policy(tmp_path / "old.zip").act(STATES), expected, atol=1e-4)
 
 
 def test_vecnormalize_is_found_overridden_and_missed(tmp_path, caplog):

@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import re
+import zlib
 from pathlib import Path
 
 import h5py
@@ -11,13 +12,17 @@ import pytest
 from support import SQUARE, random_layers, random_policy, run_python, save_npz
 
 import fastregions as fr
+from fastregions.kernels.deflate import TileDeflater
+from fastregions.kernels.huffman import fit_code
+from fastregions.kernels.runs import Runs
 
 HERE = Path(__file__).parent
 
 
 @pytest.mark.parametrize("method", ["exact", "sample"])
 @pytest.mark.parametrize(
-    ("hidden", "size"), [([24, 24], (1100, 600)), ([3], (1, 1)), ([], (513, 2)), ([300, 200], (700, 530))]
+    ("hidden", "size"),
+    [([24, 24], (1100, 600)), ([3], (1, 1)), ([], (513, 2)), ([300, 200], (2100, 1030)), ([12], (9001, 300))],
 )
 def test_a_streamed_file_equals_the_map_in_memory(tmp_path, cli, hidden, size, method):
     layers = random_layers(hidden)
@@ -87,8 +92,10 @@ def test_the_documented_examples_run(trained, monkeypatch):
 
 def test_reading_and_help_load_nothing_heavy(trained, tmp_path):
     check = "import sys; print(sorted({'torch', 'numba', 'matplotlib'} & set(sys.modules)))"
-    read = "import sys, fastregions as fr; m = fr.open_maps(sys.argv[1])[4]; m.labels[:5], m.polygons, m.policy, m.trajectories;"
-    command = "import sys, contextlib; from fastregions.cli.main import main\nwith contextlib.suppress(SystemExit): main(sys.argv[1:])\n"
+    read = "import sys, fastregions as fr; m = fr.open_maps(sys.argv[1])[4];"
+    read += "m.labels[:5], m.polygons, m.policy, m.trajectories;"
+    command = "import sys, contextlib; from fastregions.cli.main import main\n"
+    command += "with contextlib.suppress(SystemExit): main(sys.argv[1:])\n"
     assert run_python(read + check, trained / "seed-0/maps.h5") == "[]\n"
     assert run_python(command + check, "--help").endswith("\n[]\n")
     checkpoint = trained / "seed-0/epoch-0004.safetensors"
@@ -192,3 +199,27 @@ def test_locks_may_be_refused(tmp_path, monkeypatch):
         with fr.open_maps(path) as maps:
             assert np.array_equal(maps[0].labels, m.labels)
     assert [entry.name for entry in tmp_path.iterdir()] == ["m.h5"]
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.uint32])
+@pytest.mark.parametrize("seed", range(12))
+def test_deflating_from_runs_inflates_to_the_same_bytes(seed, dtype):
+    rng = np.random.default_rng(seed)
+    height, width = rng.choice([1, 2, 37, 512], 2).tolist()
+    palette = rng.integers(min(np.iinfo(dtype).max, 2**31 - 1), size=rng.choice([1, 3, 5000]), endpoint=True)
+    # Slanted stripes, which repeat from row to row with a shift, under more or less noise.
+    stripes = (np.arange(width + 9) + rng.normal() * np.arange(height)[:, None]) // rng.choice([1, 7, 200])
+    labels = palette[
+        (stripes.astype(int) + (rng.random(stripes.shape) < rng.choice([0, 0.01, 0.5]))) % len(palette)
+    ]
+    starts = np.c_[np.ones(height, bool), labels[:, 1:] != labels[:, :-1]]
+    runs = Runs(
+        np.r_[0, starts.sum(axis=1).cumsum()],
+        np.nonzero(starts)[1].astype(np.int32),
+        labels[starts].astype(np.int32),
+        width + 9,
+    )
+    deflater = TileDeflater(width, height, np.dtype(dtype).itemsize)
+    for column in (5, 0, 9):  # each tile with a code fitted to those before it
+        stream = deflater.deflate(runs, column, fit_code(deflater.symbol_counts**2))
+        assert zlib.decompress(stream) == labels[:, column : column + width].astype(dtype).tobytes()

@@ -23,7 +23,8 @@ STATES = [[0.5, -1.25], [1234.5, 0.002], [3, 4]]
             [0, 2, 3],
         ),
         (
-            't\tx (m)\tv\treward\tdone\n0\t0.5\t−1.25\t1\tTrue\n1\t"1,234.5"\t0.002\t1\tFalse\n2\t3\t4\t1\tFalse\n',
+            "t\tx (m)\tv\treward\tdone\n0\t0.5\t−1.25\t1\tTrue\n"
+            '1\t"1,234.5"\t0.002\t1\tFalse\n2\t3\t4\t1\tFalse\n',
             "utf-16",
             [0, 1, 3],
         ),

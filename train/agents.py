@@ -99,4 +99,4 @@ class Agents:
 def _orthogonal(rng: np.random.Generator, rows: int, columns: int) -> Array:
     q, r = np.linalg.qr(rng.standard_normal((max(rows, columns), min(rows, columns))))
     q = q * np.sign(np.diag(r))
-    return q if rows >= columns else q.T
+    return np.asarray(q if rows >= columns else q.T)

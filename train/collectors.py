@@ -68,7 +68,7 @@ class PointMassCollector:
 
 
 class GymCollector:
-    """Environments can't be saved without pickling, so each episode's seed and actions are, to be replayed."""
+    """Saving an environment takes pickling, so each episode's seed and actions are saved, and replayed."""
 
     def __init__(self, config: TrainConfig, rng: np.random.Generator) -> None:
         self._steps = config.steps

@@ -43,7 +43,7 @@ class PointMassEnv(gymnasium.Env[Array, Array]):
         return np.array([self._x, self._v]), reward, False, False, {}
 
     def play_episodes(self, policy: Policy, episodes: int, rng: np.random.Generator) -> Trajectories | None:
-        """`rollout`'s fast path: sampled episodes and a deterministic one, or None if the kernel can't run the policy."""
+        """`rollout`'s fast path. Returns None if the kernel can't run the policy."""
         from .point_mass_batch import can_play, play
 
         if not can_play(policy):

@@ -127,7 +127,7 @@ class Trainer:
         for seed, critic in enumerate(critics):
             features = critic._forward(experience.next_states[:, seed][cut_off[:, seed]])
             next_values[:, seed][cut_off[:, seed]] = critic._last_layer(features)[:, 0]
-        rewards = (experience.rewards + config.reward_shift) * config.reward_scale
+        rewards = (experience.rewards + (config.reward_shift or 0.0)) * (config.reward_scale or 1.0)
         gains = advantages(
             rewards,
             values,

@@ -57,18 +57,15 @@ def find_runs(inputs: Sequence[str | os.PathLike[str]], output: Path) -> dict[Pa
     """Each map file, relative to the output folder, with the checkpoints that go into it."""
     expanded = [_expand(os.fspath(entry)) for entry in inputs]
     root = Path(os.path.commonpath([os.path.abspath(folder) for folder, _ in expanded]))
-    named = {path.resolve() for _, paths in expanded for path in paths}
-    visited = {output.resolve()} - named
+    given = [path for _, paths in expanded for path in paths]
+    visited = {output.resolve()} - {path.resolve() for path in given}
+    files = (found for path in given for found in (_files_under(path, visited) if path.is_dir() else [path]))
     runs: dict[tuple[Path, str, str, bool], dict[Path, Path]] = defaultdict(dict)
-    for _, paths in expanded:
-        for path in (
-            found for path in paths for found in (_files_under(path, visited) if path.is_dir() else [path])
-        ):
-            if may_be_policy(path):
-                relative = Path(os.path.abspath(path)).relative_to(root)
-                name, epoch = run_and_epoch(path)
-                suffix = path.suffix if name != path.name else ""
-                runs[relative.parent, name, suffix, epoch is not None].setdefault(relative, path)
+    for path in filter(may_be_policy, files):
+        relative = Path(os.path.abspath(path)).relative_to(root)
+        name, epoch = run_and_epoch(path)
+        suffix = path.suffix if name != path.name else ""
+        runs[relative.parent, name, suffix, epoch is not None].setdefault(relative, path)
     stems = Counter((folder, _stem(name).casefold()) for folder, name, _, _ in runs)
     named_runs = {}
     for (folder, name, suffix, numbered), paths in sorted(runs.items()):

@@ -62,7 +62,7 @@ class MapOptions:
         return grid_size(self.resolution, self.max_side)
 
     def settings(self) -> str:
-        """What decides a map's content besides the policy. How policies are loaded shows in their fingerprints."""
+        """What decides a map's content, besides the files that fingerprints cover."""
         episodes = None
         if self.trajectories:
             with naming(self.trajectories), reading(DataError):

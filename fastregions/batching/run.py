@@ -73,7 +73,7 @@ def run_batch(
     finished: dict[Path, list[Row]] = {}
     done = 0
     for task, report in run_tasks(tasks, jobs, scheduler):
-        failed = dict.fromkeys(COLUMNS) | {"status": "failed", "error": report.error}
+        failed: Row = dict.fromkeys(COLUMNS) | {"status": "failed", "error": report.error}
         rows = [failed | {"source": str(path)} for path in task.sources] if report.error else report.result
         for row in rows:
             row["source"] = shown[row["source"]]

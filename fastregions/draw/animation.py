@@ -23,7 +23,7 @@ def frames(
     style: Mapping[str, Any],
     progress: Callable[[float], None],
 ) -> Iterator[Array]:
-    """An RGB image per epoch, with the runs side by side. A run that lacks the epoch shows its latest before it."""
+    """An RGB image per epoch, runs side by side. A run that lacks the epoch shows its latest before it."""
     columns = min(len(runs), 3)
     figure, grid = new_figure(-(-len(runs) // columns), columns, 5.0, 4.3, dpi=100)
     axes = list(grid.flat)[: len(runs)]

@@ -52,7 +52,7 @@ def pattern_colors(patterns: Array) -> Array:
     for multiplier in (0x85EBCA6B, 0xC2B2AE35):
         mixed = (mixed ^ (mixed >> 15)) * np.uint32(multiplier)
     # Light enough for a black trajectory to stand out.
-    return (88 + (np.column_stack([mixed >> 24, mixed >> 16, mixed >> 8]) & 255) * 5 // 8).astype(np.uint8)
+    return np.asarray(88 + (np.column_stack([mixed >> 24, mixed >> 16, mixed >> 8]) & 255) * 5 // 8, np.uint8)
 
 
 def coloring(region_map: RegionMap, kind: str, component: int = 0) -> Coloring:

@@ -20,7 +20,7 @@ _INK = 0.12  # the most of the picture that boundary lines may cover
 
 
 def _layer_of(region_map: RegionMap, pairs: Array) -> Array:
-    """The layer whose unit parts each pair of regions: the first to differ. The input clip is one past the last."""
+    """The first layer in which each pair of regions differs. The input clip counts as one past the last."""
     policy = region_map.policy
     differ = region_map.patterns[pairs[:, 0]] ^ region_map.patterns[pairs[:, 1]]
     ends = np.cumsum([0, *policy.hidden, policy.n_bits - sum(policy.hidden)])
@@ -45,7 +45,7 @@ def _pixel_edges(labels: Array, view: Window) -> tuple[Array, Array]:
 def draw_boundaries(
     ax: Axes, region_map: RegionMap, view: Window, labels: Array, by_layer: bool, side: float
 ) -> None:
-    """`side` is the picture's size in points. Lines thin out as they multiply, so that they never drown it."""
+    """`side` is the picture's size in points. Lines thin out as they multiply, so as not to drown it."""
     polygons = region_map.polygons
     ends, pairs = shared_edges(polygons, region_map.window) if polygons else _pixel_edges(labels, view)
     square = in_unit_square(ends, view)
@@ -82,7 +82,7 @@ def draw_trajectories(ax: Axes, region_map: RegionMap) -> None:
         ax.plot(
             *path.T, color="black", linewidth=1.2, path_effects=halo, zorder=4, label=None if index else name
         )
-    marks = [("start", "o", "#1746d1", 6, [path[0] for path in paths])]
+    marks = [("start", "o", "#1746d1", 6.0, [path[0] for path in paths])]
     if goal := region_map.policy.info.goal:
         marks.append(("goal", "*", "#e0161b", 14, list(window.project([goal]))))
     marks.append(("end", "o", "black", 4.5, [path[-1] for path in paths]))

@@ -104,16 +104,10 @@ def _head(steps: list[Step], start: int) -> tuple[int, Head, tuple[Array, Array]
     if kinds == ["clip"] and (scale := scales[0]) is not None and (scale > 0).all() and tail[0].limits:
         low, high = (scale * limit + tail[1].bias for limit in tail[0].limits)
         return start, Head("clip", low, high), (scale[:, None] * last[0], scale * last[1] + tail[1].bias)
-    mean_clip = None
-    if kinds[:2] == ["clip", "tanh"] and unchanged[0] and (limits := tail[0].limits):
-        if len(np.unique([-limits[0], limits[1]])) == 1:
-            mean_clip, tail, kinds, scales, unchanged = (
-                float(limits[1][0]),
-                tail[1:],
-                kinds[1:],
-                scales[1:],
-                unchanged[1:],
-            )
+    mean_clip, ends = None, tail[0].limits
+    if kinds[:2] == ["clip", "tanh"] and unchanged[0] and ends and len(np.unique([-ends[0], ends[1]])) == 1:
+        mean_clip = float(ends[1][0])
+        tail, kinds, scales, unchanged = tail[1:], kinds[1:], scales[1:], unchanged[1:]
     if kinds[0] == "tanh" and (scale := scales[0]) is not None and (scale > 0).all():
         low, high = tail[1].bias - scale, tail[1].bias + scale
         limits = tail[1].limits

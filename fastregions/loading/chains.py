@@ -82,7 +82,7 @@ def _stem_and_index(layer: Dense) -> tuple[str, int]:
 
 def _stacks(layers: list[Dense]) -> list[Chain]:
     """Runs of layers whose order is certain, because they are numbered."""
-    stacks = []
+    stacks: list[Chain] = []
     for _, group in groupby(sorted(layers, key=_stem_and_index), key=lambda layer: _stem_and_index(layer)[0]):
         stack = tuple(group)
         for first, second in pairwise(stack):
@@ -214,6 +214,6 @@ def _check_numbering(chain: Chain) -> None:
     for stem, gap in gaps:
         if gap == 1 and any(stem == other and wider > 1 for other, wider in gaps):
             raise PolicyError(
-                f"the layers of '{stem or 'the network'}' are numbered unevenly, so some may have no activation "
-                "between them. Pass the live module to fastregions.load_policy, or export it to ONNX."
+                f"the layers of '{stem or 'the network'}' are numbered unevenly, so some may lack an "
+                "activation between them. Pass the live module to load_policy, or export it to ONNX."
             )

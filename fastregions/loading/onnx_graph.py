@@ -109,7 +109,7 @@ class _Walk:
 
     @cached_property
     def shapes(self) -> dict[str, list[int]]:
-        """Inferred shapes, for a batch of one. A mean may be broadcast to the shape of a spread that we can't follow."""
+        """For a batch of one. A mean may be broadcast to the shape of a spread that we can't follow."""
         from onnx.shape_inference import infer_shapes
 
         graph = infer_shapes(self._model, data_prop=True).graph
@@ -177,9 +177,9 @@ class _Walk:
 
     def _composite(self, node: Any) -> Value:
         """Recognise what exporters spell out in several nodes: SiLU, GELU and normalised logits."""
-        if node.op_type == "Sub" and (total := self._made_by(node.input[1], "ReduceLogSumExp")):
-            if total.input[0] == node.input[0] and isinstance(logits := self.values[node.input[0]], Traced):
-                return symbolic.nonlinear("log_softmax", logits)
+        total = self._made_by(node.input[1], "ReduceLogSumExp") if node.op_type == "Sub" else None
+        if total and total.input[0] == node.input[0] and isinstance(self.values[node.input[0]], Traced):
+            return symbolic.nonlinear("log_softmax", self.values[node.input[0]])
         if node.op_type != "Mul":
             return None
         sources: dict[str, Traced] = {}
@@ -189,7 +189,7 @@ class _Walk:
         probe = np.linspace(-4, 4, 33)
         for name in ("silu", "gelu", "gelu_tanh"):
             if np.allclose(function(probe), Activation.parse(name)(probe), rtol=0, atol=2e-6):
-                return symbolic.nonlinear(name, *sources.values())
+                return symbolic.nonlinear(name, sources.popitem()[1])
         return None
 
     def _elementwise(self, name: str, sources: dict[str, Traced], depth: int) -> Callable[[Any], Any] | None:
@@ -219,7 +219,7 @@ def _as_graph(node: Any) -> Any:
 
 
 def _operate(kind: str, operands: list[Value], attributes: dict[str, Any]) -> Value:
-    first, second, third = (*operands, None, None)[:3]
+    first, second, third = symbolic.first_three(operands)
     if kind == "Gemm":
 
         def multiply(a: Any, b: Any) -> Any:

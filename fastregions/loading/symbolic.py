@@ -61,6 +61,11 @@ class Opaque:
 Value = Any  # a Traced, an Opaque, or a constant array
 
 
+def first_three(operands: Sequence[Value]) -> list[Value]:
+    """With None for optional ones that are left out."""
+    return [*operands, None, None][:3]
+
+
 def unsupported(operation: str) -> Opaque:
     kind = layer_kind(operation)
     return Opaque(f"it uses {f'{kind} ({operation})' if kind else operation}. {ONLY_MLPS}")

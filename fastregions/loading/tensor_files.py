@@ -126,7 +126,7 @@ def read_safetensors(data: bytes) -> tuple[dict[str, Array], dict[str, str]]:
 
     codes = {name: code for _, name, code in _ELEMENTS}
     tensors = {}
-    for name, tensor in sorted(deserialize(data), key=lambda item: str(item[0])):
+    for name, tensor in sorted(deserialize(data), key=lambda item: str(item[0])):  # type: ignore[no-untyped-call]
         if tensor["dtype"] not in codes:
             raise PolicyError(f"'{name}' has the type {tensor['dtype']}. Save the weights as float32.")
         tensors[name] = _decode(tensor["data"], codes[tensor["dtype"]]).reshape(tensor["shape"])

@@ -227,7 +227,7 @@ def _replay(function: Any, args: Any, kwargs: Any, index: int) -> Callable[[Any]
 
 
 def _operate(name: str, operands: list[Value], kwargs: dict[str, Any]) -> Value:
-    first, second, third = (*operands, None, None)[:3]
+    first, second, third = symbolic.first_three(operands)
     if name == "addmm" and not kwargs:
         result = symbolic.product(np.matmul, second, third, dense=True)
         return result if isinstance(result, Opaque) else symbolic.linear(np.add, [first, result])

@@ -90,7 +90,7 @@ def _episode_offsets(n_states: int, episodes: list[Array], ends: list[Array]) ->
         starts |= values.ravel()[1:] != values.ravel()[:-1]
     for values in [] if episodes else ends:
         starts |= values.ravel()[:-1] != 0
-    return np.r_[0, np.flatnonzero(starts) + 1, n_states]
+    return np.concatenate([[0], np.flatnonzero(starts) + 1, [n_states]])
 
 
 def _from_table(data: bytes, policy: Policy) -> Trajectories:

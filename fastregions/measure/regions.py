@@ -9,7 +9,7 @@ from .visits import visits_per_region
 
 
 def region_table(region_map: RegionMap) -> dict[str, Array]:
-    """Columns with a value per region, leaving out those that don't apply. docs/statistics.md defines them."""
+    """Columns with a value per region, where they apply. docs/statistics.md defines them."""
     table = {
         "region": np.arange(region_map.n_regions),
         "area": region_map.areas,

@@ -74,7 +74,7 @@ def _measure(checkpoints: list[Path], env: str, threads: int) -> list[dict[str, 
 
 
 def _local_sizes(region_map: RegionMap, path: Any) -> dict[str, float | None]:
-    """The typical area of the region at a point near the goal, or on the final trajectory, over that at any point.
+    """The typical region's area near the goal, and on the final trajectory, over that anywhere.
 
     "Typical" is the geometric mean. Dividing by the whole window's makes this a measure of where
     regions are fine, not of how many there are.

@@ -96,7 +96,8 @@ def section(experiment: Experiment, runs: list[Run]) -> str:
     parts = [
         f"## {_plain(experiment.title)}\n",
         _table(["Finding", "Effect per", "All seeds", "Seeds that learned"], findings) if findings else "",
-        f"{sum(not run['learned'] for run in runs)} of {len(runs)} seeds failed to learn ({' or '.join(bars)}).\n",
+        f"{sum(not run['learned'] for run in runs)} of {len(runs)} seeds failed to learn "
+        f"({' or '.join(bars)}).\n",
         _table(headings, networks),
         f"![{_plain(experiment.title)}]({quote(experiment.name)}.png)\n",
     ]

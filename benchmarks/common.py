@@ -1,0 +1,135 @@
+"""The benchmark networks, the peers, and timing."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import fastregions as fr
+
+AGENTS = {
+    "SAC": "sac/MountainCarContinuous-v0.zip",
+    "DQN": "dqn/MountainCar-v0.zip",
+    "DDPG": "ddpg/MountainCarContinuous-v0.zip",
+}
+SQUARE, MOUNTAIN_CAR = fr.Window((-1, 1), (-1, 1)), fr.Window((-1.2, 0.6), (-0.07, 0.07))
+COMMAND = [str(Path(sys.executable).with_name("fastregions"))]
+
+
+class Row(NamedTuple):
+    """A line of the results. `must` and `goal` are upper bounds if `at_most`."""
+
+    work: str
+    ours: str
+    peer: str
+    figure: float
+    unit: str = "×"
+    must: float | None = None
+    goal: float | None = None
+    at_most: bool = False
+
+    def meets(self, bound: float | None) -> bool:
+        return bound is None or (self.figure <= bound if self.at_most else self.figure >= bound)
+
+
+def agent_path(name: str) -> Path | None:
+    folder = os.environ.get("FASTREGIONS_POLICIES")
+    return Path(folder, AGENTS[name]) if folder else None
+
+
+def available(names: Sequence[str]) -> list[str]:
+    return [name for name in names if name not in AGENTS or agent_path(name)]
+
+
+def network(name: str, activation: str = "relu") -> tuple[fr.Policy, fr.Window]:
+    """An agent, or DxW: D layers of W units, weights N(0, 2 / fan-in) and biases N(0, 0.3²)."""
+    if name in AGENTS:
+        return fr.load_policy(agent_path(name)), MOUNTAIN_CAR
+    depth, width = map(int, name.split("x"))
+    rng = np.random.default_rng(0)
+    sizes = pairwise([2, *[width] * depth, 1])
+    layers = [(rng.normal(0, (2 / fan_in) ** 0.5, (n, fan_in)), rng.normal(0, 0.3, n)) for fan_in, n in sizes]
+    return fr.Policy.from_layers(layers, activation), SQUARE
+
+
+def timed(work: Callable[[], Any], repeats: int = 7, patience: float = 4.0) -> tuple[float, Any]:
+    """The least time of up to `repeats` runs, stopping once `patience` seconds are spent, and the result."""
+    times: list[float] = []
+    while len(times) < repeats and sum(times) < patience:
+        result = None  # free the last one outside the timing
+        started = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - started)
+    return min(times), result
+
+
+def seconds(value: float) -> str:
+    return f"{value:.3g} s" if value >= 1 else f"{1000 * value:.3g} ms"
+
+
+def process(arguments: Sequence[object], **environment: str) -> tuple[float, float]:
+    """(seconds, MiB at the peak of its largest process) for a whole command."""
+    # A child starts with its parent's high-water mark, so a small launcher stands between.
+    launcher = (
+        "import resource, subprocess, sys, time; started = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [sys.executable, "-c", launcher, *map(str, arguments)]
+    done = subprocess.run(
+        command, capture_output=True, text=True, env=os.environ | environment, cwd=Path(__file__).parent
+    )
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    elapsed, peak = map(float, done.stdout.split())
+    return elapsed, peak / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def baseline(policy: fr.Policy, window: fr.Window, side: int) -> tuple[Any, Any]:
+    """What people write today: a batched float32 torch forward pass, np.packbits and np.unique."""
+    import torch
+
+    layers = [[torch.tensor(part, dtype=torch.float32) for part in layer] for layer in policy.layers[:-1]]
+    activate = torch.tanh if policy.activation == "tanh" else torch.relu
+    x, y = (low + (torch.arange(side) + 0.5) * (high - low) / side for low, high in (window.x, window.y))
+    packed = []
+    for rows in y.split(max(1, 16_384 // side)):
+        values, bits = torch.cartesian_prod(rows, x).flip(1), []
+        for weight, bias in layers:
+            before = torch.addmm(bias, values, weight.T)
+            bits.append(before > 0)
+            values = activate(before)
+        packed.append(np.packbits(torch.cat(bits, 1).numpy(), axis=1))
+    patterns = np.concatenate(packed)
+    table, labels = np.unique(patterns.view(f"V{patterns.shape[1]}").ravel(), return_inverse=True)
+    return table.view(np.uint8).reshape(len(table), -1), labels.reshape(side, side)
+
+
+def check_against_baseline(m: fr.RegionMap, table: Any, labels: Any) -> None:
+    """Every pixel must agree, except a few where float32 errs and a float64 pass sides with us."""
+    numbers = {row.tobytes(): region for region, row in enumerate(m.patterns)}
+    rows, columns = np.nonzero(
+        np.array([numbers.get(row.tobytes(), -1) for row in table])[labels] != m.labels
+    )
+    settled = m.locate(np.column_stack([m.x[columns], m.y[rows]]))
+    if len(rows) > 1e-3 * labels.size or not np.array_equal(settled, m.labels[rows, columns]):
+        raise AssertionError(f"{len(rows)} pixels differ from the baseline")
+
+
+def regioncam_count(policy: fr.Policy, window: fr.Window) -> int:
+    """The peer only cuts and counts: reading its polygons back isn't charged to it."""
+    import regioncam
+
+    bounds = np.array([window.x, window.y])
+    (weight, bias), *rest = policy.layers[:-1]
+    partition = regioncam.Regioncam(size=1)
+    for matrix, offset in [(weight * np.ptp(bounds, axis=1) / 2, bias + weight @ bounds.mean(axis=1)), *rest]:
+        partition.linear(np.ascontiguousarray(matrix.T, np.float32), offset.astype(np.float32))
+        partition.relu()
+    return int(partition.num_faces)

@@ -1,0 +1,307 @@
+"""The point mass and PPO."""
+
+import csv
+import json
+from dataclasses import replace
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from gymnasium.spaces import Box, Discrete
+from gymnasium.utils.env_checker import check_env
+from support import random_policy
+
+import fastregions as fr
+from fastregions.train import point_mass_batch
+from fastregions.train.config import TrainConfig, parse_shape
+from fastregions.train.distributions import Categorical, Gaussian
+from fastregions.train.ppo import Trainer, advantages, loss_gradient
+from fastregions.train.run import train
+
+POINT_MASS = "fastregions/PointMass-v0"
+TINY = {"policy": "2x4", "value": "1x8", "rollouts": 3, "steps": 40, "minibatch": 50, "epochs": 4}
+GAUSSIANS = ["gaussian", "state-gaussian", "tanh-gaussian", "tanh-state-gaussian"]
+
+
+class Echo(gymnasium.Env):
+    """One step, in which the best action follows the state."""
+
+    observation_space = Box(-1, 1, (2,))
+
+    def __init__(self, discrete):
+        self.action_space = Discrete(2, start=5) if discrete else Box(1, 3, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        self.state = np.float32([seed % 101 / 50 - 1, seed % 7 / 7])
+        return self.state, {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        best = 5 + (self.state[0] > 0) if isinstance(self.action_space, Discrete) else 2 + 0.8 * self.state[0]
+        return self.state, -float(abs(action - best).sum()), True, False, {}
+
+
+gymnasium.register("Echo-v0", Echo, kwargs={"discrete": False})
+gymnasium.register("EchoChoice-v0", Echo, kwargs={"discrete": True})
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("noise", [False, True])
+def test_the_environment_passes_check_env(noise):
+    env = gymnasium.make(POINT_MASS, start_noise=noise).unwrapped
+    check_env(env)
+    assert env.reset(seed=1)[0].any() == noise
+
+
+def test_full_thrust_and_full_braking_is_the_ceiling():
+    env = gymnasium.make(POINT_MASS)
+    env.reset()
+    steps = [env.step(np.float32([push])) for push in [5] * 50 + [-1] * 50 + [0] * 900]
+    np.testing.assert_allclose([*steps[0][0], steps[0][1]], [0.02, 0.2, 1 - 0.9998 - 0.001])
+    np.testing.assert_allclose(steps[-1][0], [100, 0], atol=1e-9)
+    assert sum(step[1] for step in steps) == pytest.approx(950.4, abs=0.1)
+    assert [step[3] for step in steps].index(True) == 999 and not any(step[2] for step in steps)
+
+
+@pytest.mark.parametrize("kind", ["clip", "tanh"])
+def test_the_compiled_form_matches_step_for_step(kind):
+    head = fr.Head(kind, -1, 1, log_std=[-0.5], std_weight=np.full((1, 5), 0.1), log_std_range=[-2, 0])
+    policy = random_policy([7, 3, 5], head=head, normalizer=fr.Normalizer([50, 0], [50, 10]))
+    noise = np.random.default_rng(0).normal(size=(1030, 18))
+    noise[:, 0] = 1e4  # to the top speed and its penalty
+    played = point_mass_batch.play(policy, np.zeros((2, 18, 2)), noise)
+    assert played.states[:, 0, 1].max() == 100
+    for mass in (0, 1, 17):
+        states, env = played.states[:, mass], gymnasium.make(POINT_MASS, disable_env_checker=True)
+        np.testing.assert_allclose(
+            played.draws[:, mass],
+            policy.output(states)[:, 0] + policy.std(states)[:, 0] * noise[:, mass],
+            atol=1e-9,
+        )
+        state = env.reset()[0]
+        for step, action in enumerate(head.act(played.draws[:, mass, None])):
+            np.testing.assert_allclose(states[step], state, atol=1e-9)
+            state, reward, _, truncated, _ = env.step(action)
+            np.testing.assert_allclose(
+                [reward, *state], [played.rewards[step, mass], *played.next_states[step, mass]], atol=1e-9
+            )
+            assert truncated == played.truncated[step, mass]
+            state = env.reset()[0] if truncated else state
+
+
+@pytest.mark.parametrize(
+    ("terminated", "truncated", "expected"),
+    [
+        ([0, 0, 0], [0, 0, 0], [2.25, 3, 4]),
+        ([0, 1, 0], [0, 0, 0], [1.5, 0, 4]),
+        ([0, 0, 0], [0, 1, 0], [2, 2, 4]),
+    ],
+)
+def test_gae_by_hand(terminated, truncated, expected):
+    """The errors r + 0.5 v' - v are 1.5, 2 (0 on termination) and 4; each carries a quarter back."""
+    rewards, values, next_values = np.array([[1.5, 2, 3], [1, 2, 4], [2, 4, 10]])
+    flags = np.array([terminated, truncated], bool)
+    assert advantages(rewards, values, next_values, *flags, 0.5, 0.5).tolist() == expected
+
+
+def test_log_probabilities_by_hand():
+    def column(*values):
+        return torch.tensor(values)[None, :, None]
+
+    gaussian = Gaussian(column(1.0, 0.0), column(2.0, 1.0).log(), column(3.0, 0.0))
+    assert gaussian.log_probability.item() == pytest.approx(-0.5 - np.log(2) - np.log(2 * np.pi))
+    assert gaussian.entropy.item() == pytest.approx(np.log(2) + np.log(2 * np.pi * np.e))
+    choice = Categorical(column(1.0, 3.0).log(), column(0.0, 0.0), column(1.0))
+    assert choice.log_probability.item() == pytest.approx(np.log(0.75))
+    assert choice.entropy.item() == pytest.approx(-0.25 * np.log(0.25) - 0.75 * np.log(0.75))
+
+
+@pytest.mark.parametrize("head", ["gaussian", "state-gaussian", "softmax"])
+def test_the_written_gradient_equals_autograd(head):
+    config = TrainConfig(
+        env="EchoChoice-v0" if head == "softmax" else "Echo-v0",
+        head=head,
+        entropy=0.1,
+        seeds="0-1",
+        policy="5,1,3",
+        value="2x4",
+    )
+    agents = Trainer(config).agents
+    torch.manual_seed(0)
+    agents.parameters.add_(0.5 * torch.randn_like(agents.parameters))
+    batch = torch.randn(2, 6, 64)
+    batch[:, 2] = (batch[:, 2] > 0).float()
+    inputs, draws, (old, advantage, returns) = batch[:, :2], batch[:, 2], batch[:, 3:].unbind(1)
+    old.mul_(0.3).add_(agents.evaluate(inputs.contiguous(), draws[:, None])[0].log_probability)
+    statistics = loss_gradient(agents, config, batch)
+
+    def forward(layers):
+        values = inputs
+        for weight, bias in layers[:-1]:
+            values = (weight @ values + bias).relu()
+        return layers[-1][0] @ values + layers[-1][1]
+
+    parameters = agents.parameters.clone().requires_grad_()
+    actor, critic, log_std = agents.unpack(parameters)
+    output = forward(actor)
+    if head == "softmax":
+        distribution = torch.distributions.Categorical(logits=output.mT)
+    else:
+        spread = (output[:, 1] + log_std[:, 0]).clamp(-20, 2) if head == "state-gaussian" else log_std[:, 0]
+        distribution = torch.distributions.Normal(output[:, 0], spread.exp())
+    ratio = (distribution.log_prob(draws) - old).exp()
+    advantage = (advantage - advantage.mean(1, keepdim=True)) / advantage.std(1, keepdim=True, correction=0)
+    policy_loss = -torch.min(ratio * advantage, ratio.clamp(0.8, 1.2) * advantage).mean(1)
+    value_loss = ((forward(critic)[:, 0] - returns) ** 2).mean(1)
+    (policy_loss + 0.5 * value_loss - 0.1 * distribution.entropy().mean(1)).sum().backward()
+    torch.testing.assert_close(agents.gradient, parameters.grad, rtol=1e-3, atol=1e-5)
+    torch.testing.assert_close(
+        statistics[:, :2], torch.stack([policy_loss, value_loss], 1).detach(), rtol=1e-4, atol=1e-5
+    )
+    assert (statistics[:, 4] > 0.2).all()
+
+
+@pytest.mark.parametrize("head", [*GAUSSIANS, "softmax"])
+def test_every_head_learns(head, tmp_path):
+    env = "EchoChoice-v0" if head == "softmax" else "Echo-v0"
+    train(
+        TrainConfig(
+            env, "1x16", "1x16", head, (0,), 30, 32, 16, minibatch=128, learning_rate=0.03, reward_scale=1
+        ),
+        tmp_path,
+    )
+    before, after = (fr.load_policy(tmp_path / f"seed-0/epoch-{epoch:04d}.safetensors") for epoch in (0, 30))
+    scores = [fr.rollout(policy, env, 200).rewards.mean() for policy in (before, after)]
+    assert scores[0] < -0.4 and scores[1] > -0.12
+    assert (after.head.std_weight is not None, after.head.kind == "tanh") == ("state" in head, "tanh" in head)
+
+
+def test_the_defaults_solve_the_point_mass(tmp_path):
+    train(TrainConfig(seeds=(0, 1)), tmp_path)
+    for seed in (0, 1):
+        assert (
+            fr.rollout(
+                fr.load_policy(tmp_path / f"seed-{seed}/epoch-0100.safetensors"), POINT_MASS, 0
+            ).rewards.sum()
+            >= 930
+        )
+
+
+def files_of(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("env", [POINT_MASS, "CartPole-v1", "Pendulum-v1"])
+def test_runs_repeat_resume_and_ignore_other_seeds(env, tmp_path, monkeypatch):
+    config = TrainConfig(env, seeds=(0, 1, 2), **TINY)
+    train(config, tmp_path / "whole")
+    train(replace(config, seeds=(1,)), tmp_path / "alone")
+
+    def interrupt(trainer):
+        if trainer.epoch == 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("fastregions.train.run._SAVE_SECONDS", 0)
+    with pytest.raises(KeyboardInterrupt):
+        train(config, tmp_path / "resumed", progress=interrupt)
+    epochs = []
+    train(config, tmp_path / "resumed", progress=lambda trainer: epochs.append(trainer.epoch))
+    assert epochs == [3, 4] and files_of(tmp_path / "resumed") == files_of(tmp_path / "whole")
+    alone, together, other = (
+        fr.load_policy(tmp_path / name / "epoch-0004.safetensors").layers[0][0]
+        for name in ("alone/seed-1", "whole/seed-1", "whole/seed-2")
+    )
+    np.testing.assert_allclose(alone, together, atol=1e-5)
+    assert abs(together - other).max() > 0.1
+
+
+def test_a_diverging_seed_is_reported_and_spoils_no_other(tmp_path, cli, monkeypatch):
+    flags = ["--seeds", "0-1", "--no-maps", *(f"--{name}={value}" for name, value in TINY.items())]
+    assert cli("train", "-o", tmp_path / "sound", *flags).status == 0
+    train_epoch = Trainer.train_epoch
+
+    def poisoned(trainer):
+        if trainer.epoch == 2:
+            trainer.agents.parameters[0, 0] = np.inf
+        train_epoch(trainer)
+
+    monkeypatch.setattr(Trainer, "train_epoch", poisoned)
+    result = cli("train", "-o", tmp_path / "run", *flags)
+    assert result.status == 1 and "seed 0 diverged in epoch 3" in result.err
+    assert len(list(tmp_path.glob("run/seed-0/epoch-*"))) == 3
+    assert files_of(tmp_path / "run/seed-1") == files_of(tmp_path / "sound/seed-1")
+
+
+def test_a_run_holds_checkpoints_logs_and_maps(trained, cli, tmp_path):
+    policy = fr.load_policy(trained / "seed-1/epoch-0003.safetensors")
+    assert (policy.info.epoch, policy.info.env, policy.info.window, policy.hidden) == (
+        3,
+        POINT_MASS,
+        fr.Window((-50, 150), (-20, 20)),
+        (8, 8),
+    )
+    assert fr.load_policy(trained / "seed-1/epoch-0003.safetensors", network="value").hidden == (64, 64)
+    log = list(csv.DictReader((trained / "seed-1/log.csv").read_text().splitlines()))
+    assert len(log) == 4 and all(
+        log[-1][name]
+        for name in ("return", "policy_loss", "value_loss", "kl", "clip_fraction", "explained_variance")
+    )
+    assert cli("map", trained, "-o", tmp_path / "m.h5", "--resolution", "30x20", "--x", -10, 60).status == 0
+    with fr.open_maps(trained / "seed-1/maps.h5") as first, fr.open_maps(tmp_path / "m-seed-1.h5") as second:
+        assert first.epochs == second.epochs == [0, 1, 2, 3, 4]
+        assert second[4].labels.shape == (20, 30) and second.window.x == (-10, 60)
+        played = first[4].trajectories
+        assert played.deterministic.tolist() == [False] * 10 + [True]
+        assert np.array_equal(played.states, second[4].trajectories.states)
+        np.testing.assert_allclose(
+            played.actions[-1000:], first[4].policy.act(played.states[-1000:]), atol=1e-12
+        )
+        row = json.loads(cli("stats", trained / "seed-1/maps.h5", "--format", "json", "--epoch", 4).out)[0]
+        assert row["return"] == pytest.approx(played.rewards[-1000:].sum())
+        assert row["ratio"] == pytest.approx(row["visited"] / row["n_regions"]) and row["visited_std"] > 0
+
+
+def test_settings_come_from_toml_and_flags(tmp_path, cli):
+    (tmp_path / "c.toml").write_bytes(
+        '\ufeffpolicy = [3, 2]\r\nlearning-rate = 1e-2\r\nepochs = 9\r\nseeds = "7"\r\n'.encode()
+    )
+    command = ["train", "-o", tmp_path / "run", "--no-maps", "--config"]
+    assert cli(*command, tmp_path / "c.toml", "--epochs", 1).status == 0
+    saved = (tmp_path / "run/config.toml").read_text()
+    assert all(
+        line in saved for line in ('policy = "3,2"', "learning_rate = 0.01", "epochs = 1\n", "seeds = [7]")
+    )
+    assert cli(*command, tmp_path / "run/config.toml").status == 0
+    refused = cli(*command, tmp_path / "c.toml")
+    assert refused.status == 1 and "other settings (epochs)" in refused.err
+    assert cli(*command, tmp_path / "c.toml", "--epochs", 0, "--force").status == 0
+    assert [path.name for path in tmp_path.glob("run/*/epoch*")] == ["epoch-0000.safetensors"]
+    (tmp_path / "c.toml").write_text("gama = 0.5")
+    assert "Did you mean 'gamma'" in cli(*command, tmp_path / "c.toml").err
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--policy", "2x"], "isn't a network shape"),
+        (["--value", "0x4"], "isn't a network shape"),
+        (["--seeds", "4-1"], "isn't a list of seeds"),
+        (["--gamma", "1.5"], "from 0 to 1"),
+        (["--env", "Nowhere-v0"], "can't make the environment"),
+        (["--env", "FrozenLake-v1"], "flat Box"),
+        (["--head", "softmax"], "doesn't fit"),
+    ],
+)
+def test_bad_settings(flags, message, cli, tmp_path):
+    result = cli("train", "-o", tmp_path / "run", *flags)
+    assert result.status in (1, 2) and message in result.err and not (tmp_path / "run").exists()
+
+
+def test_shapes():
+    assert [parse_shape(text) for text in ("2x16", "32,2,2", "8", "64,2x2")] == [
+        (16, 16),
+        (32, 2, 2),
+        (8,),
+        (64, 2, 2),
+    ]

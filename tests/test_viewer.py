@@ -1,0 +1,134 @@
+"""The viewer, driven in headless Chromium."""
+
+import json
+import os
+import shutil
+
+import numpy as np
+import pytest
+from matplotlib import colormaps
+from support import random_policy
+
+import fastregions as fr
+from fastregions.draw.colors import pattern_colors
+
+SWITCHES = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@pytest.fixture
+def page():
+    from playwright.sync_api import sync_playwright
+
+    chromium = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        pytest.skip("install Chromium, or set CHROMIUM to its path")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=SWITCHES)
+        page, faults = browser.new_page(viewport={"width": 900, "height": 640}), []
+        page.on("console", lambda message: faults.append(message.text) if message.type == "error" else None)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on(
+            "request", lambda request: None if request.is_navigation_request() else faults.append(request.url)
+        )
+        yield page
+        browser.close()
+    assert faults == []
+
+
+def settle(page):
+    page.wait_for_selector("body[aria-busy=false]")
+
+
+def hover(page, across, down):
+    """The read-out, and the colour of the pixel under the pointer."""
+    settle(page)
+    box = page.locator("#map").bounding_box()
+    x, y = round(box["x"] + across * box["width"]), round(box["y"] + down * box["height"])
+    page.mouse.move(x, y)
+    color = page.evaluate(
+        "([x, y]) => [...map.getContext('2d').getImageData(x, y, 1, 1).data]", [x - box["x"], y - box["y"]]
+    )
+    return dict(zip(page.locator("dt").all_inner_texts(), page.locator("dd").all_inner_texts())), color[:3]
+
+
+def check_readout(page, m):
+    """Compare several points with the Python API. Returns their states."""
+    states, colors_right = [], 0
+    for point in ((0.2, 0.15), (0.5, 0.8), (0.9, 0.4), (0.7, 0.6), (0.35, 0.45)):
+        shown, color = hover(page, *point)
+        states.append(state := json.loads(shown["state"]))
+        (region,) = m.locate([state])
+        assert shown["pattern"] == "".join(
+            map(str, np.unpackbits(m.policy.patterns([state])[0], count=m.n_bits))
+        )
+        assert int(shown["region" if m.cell_kind == "linear" else "sign cell"]) == region
+        assert float(shown["area"].split()[0]) == pytest.approx(m.areas[region], rel=1e-5)
+        np.testing.assert_allclose(
+            json.loads(shown["action"]), np.ravel(m.policy.act([state])), rtol=1e-5, atol=1e-8
+        )
+        for name, expected in zip("Kb", m.affine_law(region) if m.cell_kind == "linear" else ()):
+            np.testing.assert_allclose(json.loads(shown[name]), expected, rtol=1e-5, atol=1e-12)
+        colors_right += color == pattern_colors(m.patterns)[region].tolist()
+    assert colors_right >= 4  # a pixel may straddle a boundary
+    return np.array(states)
+
+
+def test_slider_zoom_pan_hover_and_play(page, trained, tmp_path, cli):
+    name = tmp_path / "<" / "script><img src=x onerror=alert(1)>.h5"
+    name.parent.mkdir()
+    shutil.copy(trained / "seed-0/maps.h5", name)
+    assert cli("render", name, "-o", tmp_path / "view.html").status == 0
+    page.goto((tmp_path / "view.html").as_uri())
+    assert page.inner_text("#name") == str(name) and page.locator("img").count() == 0
+    page.uncheck("#boundaries")
+    page.uncheck("#trajectory")
+    with fr.open_maps(name) as maps:
+        whole = check_readout(page, maps[4])
+        np.testing.assert_allclose(whole[0], [-10, 14], atol=0.5)
+        page.locator("#epoch").fill("2")
+        check_readout(page, maps[2])
+        assert page.inner_text("#status") == f"epoch 2: {maps[2].n_regions} regions"
+        page.mouse.wheel(0, -1000)
+        page.wait_for_function("() => shown.view[2] < 1")
+        zoomed = check_readout(page, maps[2])
+        np.testing.assert_allclose(np.ptp(zoomed, axis=0) / np.ptp(whole, axis=0), np.exp(-2), rtol=1e-3)
+        page.mouse.down()
+        page.mouse.move(100, 300)
+        page.mouse.up()
+        assert check_readout(page, maps[2])[0, 0] > zoomed[0, 0]
+    for index, label in enumerate(page.locator("#color option").all_inner_texts()):
+        page.select_option("#color", index=index)
+        shown, color = hover(page, 0.5, 0.5)
+        if label == "action":
+            np.testing.assert_allclose(
+                color, colormaps["coolwarm"]((json.loads(shown["action"])[0] + 1) / 2, bytes=True)[:3], atol=4
+            )
+    assert index == 6 and page.locator("#curves canvas").count() == 4
+    page.click("#play")
+    page.wait_for_function("() => document.getElementById('status').textContent.startsWith('epoch 4')")
+
+
+@pytest.mark.parametrize(
+    ("activation", "method"), [("leaky_relu:0.1", "exact"), ("relu", "sample"), ("gelu", "sample")]
+)
+def test_slices_clips_and_sampled_maps(activation, method, page, tmp_path, cli):
+    policy = random_policy(
+        [6, 5], 1, activation, 3, 2, head="softmax", normalizer=fr.Normalizer([1, 0, 0], [2, 1, 0.5], 1.5)
+    )
+    m = fr.map_regions(policy, fr.Window((-1, 1), (-3, 5), axes=(2, 0), at=[0, 0.3, 0]), (700, 500), method)
+    fr.save_maps(tmp_path / "m.h5", m)
+    cli("render", tmp_path / "m.h5", "-o", tmp_path / "view.html")
+    page.goto((tmp_path / "view.html").as_uri())
+    page.uncheck("#boundaries")
+    check_readout(page, m)
+    page.select_option("#color", label="probability of action 1")
+    shown, color = hover(page, 0.3, 0.3)
+    chance = policy.head.probabilities(policy.output([json.loads(shown["state"])]))[0, 1]
+    np.testing.assert_allclose(color, colormaps["viridis"](chance, bytes=True)[:3], atol=4)
