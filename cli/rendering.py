@@ -34,21 +34,15 @@ def _panels(
 ) -> "Figure":
     from ..draw.figures import Panel, map_figure
 
-    def caption(maps: "MapFile", epoch: int) -> str:
-        return f"{maps.path}, epoch {epoch}" if epoch or len(maps) > 1 else str(maps.path)
+    def panel(maps: "MapFile", epoch: int) -> Panel:
+        return Panel(maps[epoch], str(maps.path), f"epoch {epoch}" if epoch or len(maps) > 1 else "")
 
-    rows = [
-        [Panel(maps[epoch], caption(maps, epoch)) for epoch in epochs or maps.epochs[-1:]] for maps in runs
-    ]
+    rows = [[panel(maps, epoch) for epoch in epochs or maps.epochs[-1:]] for maps in runs]
     if layers:
         rows = [
-            [
-                Panel(each, f"{text}, after layer {layer}", layer)
-                for layer in range(1, len(each.policy.hidden) + 1)
-            ]
-            or [Panel(each, text)]
+            [each._replace(layer=index + 1) for index in range(len(each.region_map.policy.hidden))] or [each]
             for row in rows
-            for each, text, _ in row
+            for each in row
         ]
     elif len(rows[0]) == 1:  # runs alone read better across than down
         rows = [[row[0] for row in rows[start : start + 4]] for start in range(0, len(rows), 4)]

@@ -78,26 +78,26 @@ def test_globs_and_missing_inputs(tmp_path):
 
 
 def test_resuming_goes_by_content_and_settings(tmp_path):
-    tree, normalizer, target = tmp_path / "in", tmp_path / "n.json", tmp_path / "out/run.h5"
+    tree, normalizer, target = tmp_path / "in", tmp_path / "n.json", tmp_path / "out/model.h5"
     normalizer.write_text('{"mean": [0, 0], "std": [1, 1]}')
 
     def run(**changes):
         return statuses(fr.batch(tree, tmp_path / "out", **OPTIONS | {"normalizer": normalizer} | changes))
 
     for epoch in (1, 2):
-        save_npz(tree / f"run_{epoch}.npz", random_layers([5], epoch))
+        save_npz(tree / f"model_{epoch}.npz", random_layers([5], epoch))
     run()
     written = target.stat().st_mtime_ns
-    os.utime(tree / "run_1.npz", (0, 0))
+    os.utime(tree / "model_1.npz", (0, 0))
     assert set(run().values()) == {"unchanged"} and target.stat().st_mtime_ns == written
 
-    save_npz(tree / "run_2.npz", random_layers([6], 9))
-    save_npz(tree / "run_3.npz", random_layers([5], 3))
-    assert run() == {"run_1.npz": "unchanged", "run_2.npz": "mapped", "run_3.npz": "mapped"}
+    save_npz(tree / "model_2.npz", random_layers([6], 9))
+    save_npz(tree / "model_3.npz", random_layers([5], 3))
+    assert run() == {"model_1.npz": "unchanged", "model_2.npz": "mapped", "model_3.npz": "mapped"}
     fr.batch(tree, tmp_path / "fresh", normalizer=normalizer, **OPTIONS)
-    assert datasets(target) == datasets(tmp_path / "fresh/run.h5")
+    assert datasets(target) == datasets(tmp_path / "fresh/model.h5")
 
-    (tree / "run_1.npz").unlink()  # its epoch stays in the map
+    (tree / "model_1.npz").unlink()  # its epoch stays in the map
     normalizer.write_text('{"mean": [0, 0], "std": [1, 2]}')
     assert set(run().values()) == {"mapped"}
     assert set(run(resolution=16).values()) == {"failed"}

@@ -90,8 +90,8 @@ def test_overlays():
     m = with_episodes(fr.map_regions(lines_policy([(0, 1, 0)], head=fr.Head("clip", -1, 1.5)), WINDOW, 8))
     ax = plotted(m, saturation=True)
     np.testing.assert_allclose(ax.collections[-1].get_paths()[0].vertices[:, 1], 1.5)
-    start, middle = colors_at(ax, [(0.5, 0.5), (2, 0.5)])
-    assert start[2] > 180 > 100 > start[0] and middle.max() < 90
+    start, *middle = colors_at(ax, [(0.5, 0.5), (2, 0.49), (2, 0.5), (2, 0.51)])
+    assert start[2] > 180 > 100 > start[0] and np.max(middle, axis=1).min() < 90
 
 
 def test_boundaries_by_layer_and_the_partition_after_each():

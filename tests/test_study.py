@@ -115,7 +115,8 @@ def test_a_miniature_study_runs_and_resumes(tmp_path, cli):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "[[group]]"),
+        ("", "no settings"),
+        ('title = "t"', "[[group]]"),
         ('group = [{ networks = ["2y4"] }]', "network shape"),
         ('group = [{ networks = ["2x4"], train = { env = "CartPole-v1" } }]', "counts as learning"),
         ('group = [{ networks = ["2x4"] }]\nfinding = [{ measure = "size" }]', "measure can't be"),

@@ -29,6 +29,7 @@ STATES = [[0.5, -1.25], [1234.5, 0.002], [3, 4]]
             [0, 1, 3],
         ),
         (",s1,s0,action,note\n0,-1.25,0.5,1,\n1,0.002,1234.5,0,a\n2,4,3,1,\n", "utf-8-sig", [0, 3]),
+        ("t,x,v,remarks\ns,m,m/s,\n0,0.5,-1.25,\n1,1234.5,0.002,odd\n2,3,4,\n", "utf-8", [0, 3]),
         ("episode,x,v\na,0.5,-1.25\nb,3,4\na,1234.5,0.002\n", "utf-8", [0, 2, 3]),
         (",0,1\n0,0.5,-1.25\n1,1234.5,0.002\n2,3.0,4.0\n", "utf-8", [0, 3]),
     ],
@@ -47,6 +48,7 @@ def test_tables_as_people_save_them(text, encoding, offsets, tmp_path):
         ("x,v\n1,2\n3,\n", "line 3, column 'v'"),
         ("x,v\n1,2\n3,nan\n", "line 3"),
         ("x,v\n1,\n3,4\n5,6\n", "line 2"),
+        ("#DIV/0!,2\n3,4\n5,6\n", "line 1"),
         ("1,oops\n3,4\n5,6\n", "line 1"),
         ("x;v\n1,234;2\n3;4\n", "1,234"),
         ("1,2\n1,2\n3,4,5\n", "line 3 has 3"),
@@ -56,6 +58,12 @@ def test_unclear_tables_are_refused(text, message, tmp_path):
     (tmp_path / "t.csv").write_text(text)
     with pytest.raises(fr.DataError, match=f"t.csv.*{message}"):
         fr.load_trajectories(tmp_path / "t.csv", POLICY)
+
+
+def test_an_order_of_columns_that_is_assumed_is_said(tmp_path, caplog):
+    (tmp_path / "t.csv").write_text("speed,position\n1,2\n")
+    fr.load_trajectories(tmp_path / "t.csv", POLICY)
+    assert "read as (speed, position)" in caplog.text
 
 
 def test_arrays(tmp_path):

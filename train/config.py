@@ -58,7 +58,7 @@ class TrainConfig:
     max_grad_norm: float = 0.5
     log_std: float = 0.0
     reward_shift: float | None = None  # -1 for the point mass, else 0
-    reward_scale: float | None = None  # 1 - gamma, which keeps values near the size of rewards; see below
+    reward_scale: float | None = None  # 1 - gamma, which keeps values near the size of rewards
     start_noise: bool = False
 
     def __post_init__(self) -> None:
@@ -124,11 +124,14 @@ def known_keys(table: Mapping[str, Any], known: list[str]) -> dict[str, Any]:
 def read_toml(path: Path) -> dict[str, Any]:
     with naming(path):
         try:
-            return tomllib.loads(decode_text(path.read_bytes()))
+            table = tomllib.loads(decode_text(path.read_bytes()))
         except OSError as error:
             raise SettingsError(f"can't read it: {error.strerror}. Check the path.") from None
         except tomllib.TOMLDecodeError as error:
             raise SettingsError(f'it isn\'t valid TOML: {error}. Write lines like policy = "2x16".') from None
+        if not table:
+            raise SettingsError('it holds no settings. Write lines like policy = "2x16".')
+    return table
 
 
 def parse_shape(shape: Any) -> tuple[int, ...]:

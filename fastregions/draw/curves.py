@@ -13,6 +13,14 @@ from ..text import Row
 from .maps import current_axes, literal
 
 NAMES = {"n_regions": "generated regions", "visited": "visited regions", "ratio": "visited ÷ generated"}
+_PATHS = {"own": "own path", "fixed": "final path", "random": "random actions", "lines": "random lines"}
+
+
+def measure_name(measure: str) -> str:
+    name, _, path = measure.rpartition("_")
+    if path in _PATHS:
+        return f"{name.replace('_', ' ')},\n{_PATHS[path]}"
+    return NAMES.get(measure, measure.replace("_", " "))
 
 
 def plot_measure(
@@ -40,7 +48,7 @@ def plot_measure(
     style.setdefault("marker", "o" if len(epochs) < 12 else None)
     (line,) = ax.plot(epochs, mean, label=label and literal(label), **style)
     ax.fill_between(epochs, mean - spread, mean + spread, color=line.get_color(), alpha=0.17, linewidth=0)
-    name = NAMES.get(measure, measure.replace("_", " "))
+    name = measure_name(measure)
     ax.set(xlabel="epoch", ylabel=name.replace("regions", "sign cells") if "sign" in kinds else name)
     ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     ax.grid(alpha=0.25)

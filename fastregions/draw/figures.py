@@ -30,6 +30,7 @@ _MOST_PANELS = 144
 class Panel(NamedTuple):
     region_map: RegionMap
     caption: str
+    stage: str = ""
     layer: int | None = None
 
 
@@ -80,13 +81,14 @@ def add_colorbar(figure: Figure, axes: Any, scale: tuple[ScalarMappable, str, in
 
 def add_legend(figure: Figure, axes: Sequence[Axes]) -> None:
     entries = {label: handle for ax in axes for handle, label in zip(*ax.get_legend_handles_labels())}
+    entries = dict(sorted(entries.items(), key=lambda entry: not entry[0].startswith("layer")))
     if entries:
         columns = min(len(entries), int(figure.get_figwidth() / 1.35))
         legend = figure.legend(
             entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False, fontsize=9
         )
         for line in legend.get_lines():
-            line.set_linewidth(1.5)
+            line.set(linewidth=1.5, alpha=1.0)
 
 
 def map_figure(panels: Sequence[Sequence[Panel]], style: Mapping[str, Any], dpi: int = 150) -> Figure:
@@ -110,8 +112,9 @@ def map_figure(panels: Sequence[Sequence[Panel]], style: Mapping[str, Any], dpi:
     for row, row_axes in zip(panels, axes):
         for panel, ax in zip(row, row_axes):
             plot_map(panel.region_map, ax, layer=panel.layer, **style, **scale)
-            caption = shortened(panel.caption, int(side * 11))
-            ax.set_title(f"{caption}\n{ax.get_title()}".strip(), fontsize=10)
+            stage = [panel.stage] * bool(panel.stage) + [f"layer {panel.layer}"] * bool(panel.layer)
+            count = f"{', '.join(stage)}: {ax.get_title()}" if stage else ax.get_title()
+            ax.set_title(f"{shortened(panel.caption, int(side * 12))}\n{count}", fontsize=10)
             if len({each.window for each in maps}) == 1:
                 ax.label_outer()
         for ax in row_axes[len(row) :]:

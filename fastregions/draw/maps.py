@@ -103,6 +103,8 @@ def plot_map(
         region_map if color in ("action", "std", "probability", "gain") else shown, color, component
     )
     colors = colors._replace(limits=limits or colors.limits)
+    if boundaries == "layer" and color == "pattern":  # pale, so that the lines' own colours stand out
+        colors = colors._replace(per_region=np.asarray(colors.per_region) // 3 + 170)
     ax = current_axes(ax)
     box = ax.get_window_extent()
     width, height = (int(np.clip(2 * side, 64, _MOST_PIXELS)) for side in (box.width, box.height))
@@ -121,10 +123,8 @@ def plot_map(
         overlays.draw_decisions(ax, region_map, view)
     if trajectories:
         overlays.draw_trajectories(ax, region_map)
-    names = axis_names(region_map)
-    ax.set(
-        xlim=view.x, ylim=view.y, xlabel=literal(names[0]), ylabel=literal(names[1]), title=count_text(shown)
-    )
+    names, title = axis_names(region_map), count_text(shown) + " in all" * (view != region_map.window)
+    ax.set(xlim=view.x, ylim=view.y, xlabel=literal(names[0]), ylabel=literal(names[1]), title=title)
     if colorbar and scale:
         ticks = MaxNLocator(integer=True) if colors.categories else None
         ax.figure.colorbar(scale, ax=ax, label=colors.label, ticks=ticks)

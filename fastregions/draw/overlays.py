@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.colors import to_rgba
+from matplotlib.colors import to_rgba, to_rgba_array
 from matplotlib.patheffects import withStroke
 
 from ..arrays import Array
@@ -15,6 +15,7 @@ from ..window import Window
 from .raster import field_image
 
 _CONTOUR_GRID = 384
+_BINS = 32
 _SATURATED = 0.99  # of tanh's range, which it never quite reaches
 _INK = 0.12  # the most of the picture that boundary lines may cover
 
@@ -51,17 +52,21 @@ def draw_boundaries(
     square = in_unit_square(ends, view)
     seen = ((square.max(axis=1) > 0) & (square.min(axis=1) < 1)).all(axis=1)
     ends, pairs = ends[seen], pairs[seen]
-    length = np.linalg.norm(np.diff(square[seen].clip(0, 1), axis=1), axis=2).sum()
-    width = min(0.9 if by_layer else 0.5, (2.5 if by_layer else 1) * _INK * side / max(length, 1))
+    lengths = np.linalg.norm(np.diff(square[seen].clip(0, 1), axis=1), axis=2)[:, 0]
+    width = min(1.0 if by_layer else 0.5, (2.5 if by_layer else 1) * _INK * side / max(lengths.sum(), 1))
+    # Where they still crowd, they fade.
+    bins = (square[seen].mean(axis=1) * _BINS).astype(int).clip(0, _BINS - 1) @ [_BINS, 1]
+    ink = np.bincount(bins, np.minimum(lengths, 1 / _BINS)) * _BINS**2 * width / side
+    opacity = np.minimum(1, (5 if by_layer else 2) * _INK / np.maximum(ink[bins], 1e-9))
     depth = len(region_map.policy.hidden)
     layers = _layer_of(region_map, pairs) if by_layer else np.zeros(len(pairs), int)
     for layer in np.unique(layers).tolist():
-        color = (
-            colormaps["turbo"](0.03 + 0.92 * layer / max(depth - 1, 1)) if by_layer else to_rgba("#1a1a1a")
-        )
+        color = colormaps["turbo"](0.1 + 0.8 * layer / max(depth - 1, 1)) if by_layer else to_rgba("#1a1a1a")
+        chosen = layers == layer
         lines = LineCollection(
-            list(ends[layers == layer]),
-            colors=["black" if layer == depth else color],
+            list(ends[chosen]),
+            colors=to_rgba_array("black" if layer == depth else color).repeat(chosen.sum(), axis=0),
+            alpha=opacity[chosen],
             linewidths=width,
             snap=False,
             rasterized=polygons is None,
@@ -139,4 +144,4 @@ def draw_decisions(ax: Axes, region_map: RegionMap, view: Window) -> None:
             for group in head._split(outputs)
             for option in range(group.shape[2] - 1)
         ]
-    _contours(ax, x, y, margins, "decision boundary", "solid")
+    _contours(ax, x, y, margins, "decision boundary", "dotted")

@@ -97,7 +97,8 @@ def _best_match(tile: _Tile, at: int, run: int) -> tuple[int, int]:
         earlier = runs[run + ahead, 2]
         if length < _LONGEST and earlier >= 0:
             apart = runs[run + ahead, 0] - runs[earlier, 0]
-            if (found := _match(runs, at, run, earlier - ahead, apart)) > length:
+            found = _match(runs, at, run, earlier - ahead, apart)
+            if found > length:
                 length, distance = found, apart
     return length, distance
 

@@ -15,6 +15,7 @@ from ..text import decode_text
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_UNIT = re.compile(r"[(\[].*|\W*|(k?g|[ckm]?m|m?s|N|Nm|rad|deg|1)([/·*].+)?")
 _FLAGS = {"true": "1", "false": "0"}
 _SAMPLE_LINES = 200
 
@@ -56,6 +57,9 @@ class Table:
                 )
         return np.array(values)
 
+    def is_text(self, column: int) -> bool:
+        return not any(_looks_numeric(cells[column]) for _, cells in self.rows)
+
     def labels(self, column: int) -> Array:
         """Cells numbered in order of first appearance. A blank one continues the cell above."""
         numbers: dict[object, int] = {}
@@ -71,6 +75,13 @@ def _split(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     return [(line, cells) for line, cells in rows if any(cells)]
+
+
+def _is_comment(cells: list[str]) -> bool:
+    """A spreadsheet's #DIV/0! or #N/A is a bad value, not a comment."""
+    return cells[0].startswith("#") and not re.fullmatch(
+        r"#([A-Z/0]+[!?]|N/A|##+)", cells[0] if cells[1:] else ""
+    )
 
 
 def _is_data(cells: list[str]) -> bool:
@@ -90,7 +101,7 @@ def read_table(data: bytes) -> Table:
         raise DataError("it isn't a table of states. Give npy, npz or CSV.")
     delimiter = _delimiter(text)
     rows = _split(text, delimiter)
-    first = next((i for i, (_, cells) in enumerate(rows) if _is_data(cells) and cells[0][:1] != "#"), None)
+    first = next((i for i, (_, cells) in enumerate(rows) if _is_data(cells) and not _is_comment(cells)), None)
     if first is None:
         raise DataError("it holds no rows of numbers. Give one state per row, with a column per dimension.")
     # A row just above, as long as the data's and with a number in it, is damaged data rather than a title.
@@ -98,11 +109,13 @@ def read_table(data: bytes) -> Table:
         first
         and len(cells := rows[first - 1][1]) == len(rows[first][1])
         and any(map(_looks_numeric, cells))
-        and cells[0][:1] != "#"
+        and not _is_comment(cells)
     ):
         first -= 1
     above = [cells for _, cells in rows[:first]]
-    body = [(line, cells) for line, cells in rows[first:] if cells[0][:1] != "#" and cells not in above[-1:]]
+    body = [
+        (line, cells) for line, cells in rows[first:] if not _is_comment(cells) and cells not in above[-1:]
+    ]
     # Columns that are empty throughout are padding.
     used = [
         i for i in range(max(len(cells) for _, cells in body)) if any(i < len(c) and c[i] for _, c in body)
@@ -120,13 +133,15 @@ def read_table(data: bytes) -> Table:
 
 def _header(above: list[list[str]], used: list[int]) -> list[str] | None:
     """The nearest row that names the columns. Titles and a row of units are passed over."""
+    found = []
     for cells in reversed(above):
         cells = [cell.lstrip("# ") for cell in (cells[1:] if cells[0] == "#" else cells)]
         names = [cells[i] if i < len(cells) else "" for i in used]
-        units = all(not name or name[0] in "([" for name in names)
-        if sum(map(bool, names)) >= max(2, len(used) - 1) and not any(cells[used[-1] + 1 :]) and not units:
-            return names
-    return None
+        if sum(map(bool, names)) >= max(2, len(used) - 1):
+            found.append(names)
+    return next(
+        (names for names in found if not all(map(_UNIT.fullmatch, names))), found[-1] if found else None
+    )
 
 
 def _is_numbered_header(rows: list[tuple[int, list[str]]]) -> bool:

@@ -1,5 +1,6 @@
 """Users' own episodes, from npy, npz or CSV."""
 
+import logging
 import os
 import re
 from pathlib import Path
@@ -24,6 +25,7 @@ _KINDS = {
     "state": r"(states?|obs|observations?|s)_?\d*",
     "other": r"t|time|(time_?)?steps?|index|frame|unnamed_0|next_.*|",
 }
+_log = logging.getLogger("fastregions")
 
 
 def load_trajectories(path: str | os.PathLike[str], policy: Policy) -> Trajectories:
@@ -96,7 +98,7 @@ def _episode_offsets(n_states: int, episodes: list[Array], ends: list[Array]) ->
 def _from_table(data: bytes, policy: Policy) -> Trajectories:
     table = read_table(data)
     names = table.names or [f"state {index}" for index in range(table.width)]
-    kinds = [_kind(name) for name in names]
+    kinds = [_kind(name) or ("other" if table.is_text(i) else None) for i, name in enumerate(names)]
     columns = _state_columns(names, kinds, policy)
     states = np.column_stack([table.numbers(column) for column in columns])
     episodes, ends, rewards = (
@@ -127,4 +129,10 @@ def _state_columns(names: list[str], kinds: list[str | None], policy: Policy) ->
         )
     if len({re.sub(r"\d+$", "", plain[column]) for column in columns}) == 1:
         columns.sort(key=lambda column: natural_order(plain[column]))
+    else:
+        _log.warning(
+            "The trajectories' state is read as (%s), in the file's order. If the policy takes another, "
+            "name the columns s0, s1, ...",
+            ", ".join(names[column] for column in columns),
+        )
     return columns

@@ -3,11 +3,11 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import LogNorm
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
-from ...draw.curves import NAMES, plot_measure
+from ...draw.curves import measure_name, plot_measure
 from ...draw.figures import Panel, map_figure, new_figure
 from ...draw.maps import literal
 from ..run import checkpoints_in, seed_folder
@@ -23,7 +23,7 @@ def draw(experiment: Experiment, runs: list[Run]) -> Figure:
         return _gallery(runs)
     figure, axes = new_figure(len(experiment.groups), len(experiment.measures), 3.9, 2.3, dpi=110)
     scale = ScalarMappable(
-        LogNorm(min(run["parameters"] for run in runs), 1 + max(run["parameters"] for run in runs))
+        Normalize(min(run["parameters"] for run in runs), 1 + max(run["parameters"] for run in runs))
     )
     for group, row in zip(experiment.groups, axes):
         networks = list(by_network(runs, group.name).values())
@@ -40,9 +40,7 @@ def draw(experiment: Experiment, runs: list[Run]) -> Figure:
             row[-1].legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=8)
     note = "mean ± std over seeds"
     if experiment.figure == "depth":
-        figure.colorbar(
-            scale, ax=axes, label="parameters", aspect=40, format=LogFormatter(minor_thresholds=(2, 1))
-        )
+        figure.colorbar(scale, ax=axes, label="parameters", aspect=40)
         note += "; × marks a seed that failed to learn"
     figure.suptitle(f"{literal(experiment.title)} ({note})", fontsize=11)
     return figure
@@ -62,7 +60,7 @@ def _against_depth(ax: Axes, networks: list[list[Run]], measure: str, scale: Sca
     for seeds, each in zip(networks, values):
         failed = each[[not run["learned"] for run in seeds]]
         ax.plot(np.full(len(failed), seeds[0]["depth"] + 0.12), failed, "x", color="#e0161b", markersize=4)
-    ax.set(xlabel="hidden layers", ylabel=NAMES.get(measure, measure.replace("_", " ")))
+    ax.set(xlabel="hidden layers", ylabel=measure_name(measure))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.grid(alpha=0.25)
 
