@@ -15,15 +15,16 @@ from fastregions.train.run import map_run, train
 
 
 def _sb3_steps_per_second(config: TrainConfig, epochs: int) -> float:
+    import gymnasium
     import torch
     from stable_baselines3 import PPO
-    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.vec_env import DummyVecEnv
 
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # as in our training
     model = PPO(
         "MlpPolicy",
-        make_vec_env(config.env, config.rollouts),
+        DummyVecEnv([partial(gymnasium.make, config.env)] * config.rollouts),
         learning_rate=config.learning_rate,
         n_steps=config.steps,
         batch_size=config.minibatch,

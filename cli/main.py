@@ -1,5 +1,7 @@
 """The entry point. Commands import what they need when they run, so that `--help` is instant."""
 
+import atexit
+import gc
 import logging
 import sys
 from typing import Annotated
@@ -46,6 +48,9 @@ def _root(
 
 def main(arguments: list[str] | None = None) -> None:
     log, notices = logging.getLogger("fastregions"), Notices()
+    # Most objects come from imports, and sweeping them again and again slows a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     log.setLevel(logging.INFO)
     log.addHandler(notices)
     try:

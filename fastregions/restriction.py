@@ -59,7 +59,8 @@ def _typical_distance(policy: Policy) -> Array:
 def _hidden_stages(policy: Policy, one: Array) -> list[Stage]:
     stages, first_bit = [], 0
     for (weight, bias), activation in zip(policy.layers, policy.activations):
-        base = np.vstack([np.outer(one, bias), abs(bias)])
+        base = np.empty((4, len(bias)))
+        base[:3], base[3] = one[:, None] * bias, abs(bias)
         stages.append(Stage(weight, base, NAMES.index(activation.name), activation.parameter, first_bit))
         first_bit += len(bias)
     return stages
@@ -82,9 +83,10 @@ def _on_plane(policy: Policy, inputs: Array, one: Array) -> Network:
         incoming = np.hstack([-moving, moving])
     if stages:
         weight = policy.layers[0][0]
-        base = stages[0].base + np.vstack([inputs @ weight.T, abs(inputs).sum(axis=0) @ abs(weight.T)])
-        stages[0] = stages[0]._replace(incoming=incoming, base=base)
+        stages[0].base[:3] += inputs @ weight.T
+        stages[0].base[3] += abs(inputs).sum(axis=0) @ abs(weight.T)
+        stages[0] = stages[0]._replace(incoming=incoming)
     stages = clip_stages + stages or [Stage(None, np.zeros((4, 0)), RELU, 0.0, 0)]
-    if not all(np.isfinite(stage.base).all() for stage in stages):
+    if not all(np.isfinite(stage.base).all() for stage in stages[:2]):
         raise PolicyError("the network overflows float64 on this window. Check its weights and the window.")
     return build_network(stages, policy.n_bits)

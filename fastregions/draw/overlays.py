@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.colors import to_rgba, to_rgba_array
+from matplotlib.colors import to_rgba_array
 from matplotlib.patheffects import withStroke
 
 from ..arrays import Array
@@ -15,6 +15,7 @@ from ..window import Window
 from .raster import field_image
 
 _CONTOUR_GRID = 384
+_LAYER_COLORS = (0, 3, 2, 1, 4, 9, 5, 6, 8, 7)
 _BINS = 32
 _SATURATED = 0.99  # of tanh's range, which it never quite reaches
 _INK = 0.12  # the most of the picture that boundary lines may cover
@@ -61,7 +62,7 @@ def draw_boundaries(
     depth = len(region_map.policy.hidden)
     layers = _layer_of(region_map, pairs) if by_layer else np.zeros(len(pairs), int)
     for layer in np.unique(layers).tolist():
-        color = colormaps["turbo"](0.1 + 0.8 * layer / max(depth - 1, 1)) if by_layer else to_rgba("#1a1a1a")
+        color = colormaps["tab10"](_LAYER_COLORS[layer % len(_LAYER_COLORS)]) if by_layer else "#1a1a1a"
         chosen = layers == layer
         lines = LineCollection(
             list(ends[chosen]),

@@ -13,7 +13,7 @@ from ..arrays import Array
 from .huffman import END_OF_BLOCK, N_LITERALS_AND_LENGTHS, N_SYMBOLS, Code
 from .jit import helper, kernel
 from .runs import Runs, run_at
-from .simd import highest_bit
+from .simd import highest_bit, store_word
 
 _LONGEST, _FARTHEST, _RECENT = 258, 32768, 4096
 _ADLER_MODULUS = 65521
@@ -110,8 +110,7 @@ def _put(
     """Append a symbol and its extra bits. `n_bits` have been written; `pending` holds the last byte's."""
     tile.counts[symbol] += 1
     pending |= (code.words[symbol] | extra << code.lengths[symbol]) << (n_bits & 7)
-    for byte in range(5):
-        tile.out[np.uint64((n_bits >> 3) + byte)] = (pending >> 8 * byte) & 255
+    store_word(tile.out, n_bits >> 3, pending)
     after = n_bits + code.lengths[symbol] + n_extra
     return pending >> 8 * ((after >> 3) - (n_bits >> 3)), after
 
@@ -146,6 +145,13 @@ def _deflate(runs: Runs, first_column: int, tile: _Tile, code: Code) -> int:
     pending = code.header[n_bits >> 3] + 0
     at = run = zero = n_bits - n_bits
     while tile.runs[run, 1] >= 0:
+        # The inside of a long run is most of a fine grid, so it skips the search.
+        while at - tile.runs[run, 0] >= tile.item and tile.runs[run + 1, 0] - at > _LONGEST:
+            pending, n_bits = _put(tile, code, zero + N_LITERALS_AND_LENGTHS - 1, zero, zero, pending, n_bits)
+            pending, n_bits = _put(
+                tile, code, N_LITERALS_AND_LENGTHS + tile.item - 1, zero, zero, pending, n_bits
+            )
+            at += _LONGEST
         length, distance = _best_match(tile, at, run)
         if length < 3:
             literal = (tile.runs[run, 1] >> 8 * (at & (tile.item - 1))) & 255

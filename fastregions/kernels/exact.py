@@ -19,6 +19,7 @@ from .simd import LANES
 # First sizes. The stack and polygons grow on demand; a full output hands the rest back as new tasks.
 FRAMES, VERTICES, REGIONS_PER_TASK = 48, 32, 2048
 _ESTIMATE_AFTER, _PROBES, _PROBES_PER_SIDE = 100_000, 24, 256
+_BITS_WORTH_THREADS = 200
 _REMEDY = "Use --method sample or a smaller window"
 
 
@@ -72,9 +73,9 @@ class _Worker(threading.local):
             vertices=np.empty((5 * REGIONS_PER_TASK + vertices, 2)),
         )
 
-    def run(self, task: _Task) -> _Piece:
+    def run(self, task: _Task, most_regions: int | None = None) -> _Piece:
         while True:
-            stack, out = self.stack, self.out
+            stack, out = self.stack, self.out._replace(ends=self.out.ends[:most_regions])
             stack.path[: len(task.path)] = np.frombuffer(task.path, np.uint8)
             status, count, top = cut(self.network, stack, out, len(task.path), task.floor)
             if status in (DONE, OUTPUT_FULL):
@@ -104,9 +105,11 @@ class _Worker(threading.local):
 
 def _pieces(network: Network, threads: int) -> Iterator[_Piece]:
     worker = _Worker(network)
-    tasks = [_Task(b"", 0)]
-    # Small networks finish in the first task, and start no thread.
-    while tasks and (threads == 1 or not tasks[0].path):
+    # A small network finishes in the first task and starts no thread. A large one starts them at once.
+    piece = worker.run(_Task(b"", 0), 1 if network.n_bits > _BITS_WORTH_THREADS and threads > 1 else None)
+    tasks = piece.rest
+    yield piece
+    while tasks and threads == 1:
         piece = worker.run(tasks.pop())
         tasks += piece.rest
         yield piece
@@ -175,6 +178,9 @@ def _refuse_hopeless(network: Network, max_regions: int) -> None:
 
 
 def _joined(pieces: list[_Piece], threads: int) -> Cells:
+    if len(pieces) == 1:
+        _, patterns, vertices, ends, areas, _ = pieces[0]
+        return Cells(patterns, vertices, np.concatenate([[0], ends]), areas)
     rows = np.cumsum([0] + [len(piece.ends) for piece in pieces])
     corners = np.cumsum([0] + [len(piece.vertices) for piece in pieces])
     cells = Cells(

@@ -26,7 +26,8 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            compiled = super().load_overload(signature, context)
+            # Numba's own method first imports all that compiling needs, which is most of a warm start.
+            compiled = self._load_overload(signature, context)
         except Exception:
             compiled = None
         if compiled is None and not _ForgivingCache.announced:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
-from .jit import helper
+from .jit import helper, kernel
 from .simd import LANES, load, multiply_add, shift_right, splat, store
 
 # A value counts as zero below this share of the root-sum-square of the terms that made it.
@@ -22,6 +22,7 @@ DU, DV, CONSTANT, TOLERANCE2 = 0, LANES, 2 * LANES, 3 * LANES
 # Columns of Network.layers. WEIGHTS and PITCH locate the weights that leave the layer.
 FIRST_BLOCK, N_BLOCKS, FIRST_WORD, WEIGHTS, PITCH, ACTIVATION = range(6)
 RELU, LEAKY_RELU, TANH, ELU, SILU, GELU, GELU_TANH = range(7)
+_NO_WEIGHTS = np.zeros((1, 0))
 
 
 class Network(NamedTuple):
@@ -44,49 +45,62 @@ class Stage(NamedTuple):
 
 
 def build_network(stages: Sequence[Stage], n_bits: int) -> Network:
-    if all(stage.activation <= LEAKY_RELU for stage in stages):
-        stages = _rescaled(stages)
     blocks = [max(1, -(-stage.base.shape[1] // LANES)) for stage in stages]
-    layers, weights, bases = [], [np.zeros(0)], []
+    layers, n_weights = [], 0
     word_bits: list[int] = []
-    for index, stage in enumerate(stages):
-        pitch = 0
-        offset = sum(map(len, weights))
-        if index + 1 < len(stages) and (outgoing := stages[index + 1].incoming) is not None:
-            pitch = (blocks[index + 1] | 1) * LANES  # an odd count of cache lines avoids set conflicts
-            weights.append(_in_slots(_in_slots(outgoing, blocks[index] * LANES).T, pitch).ravel())
-        layers.append((sum(blocks[:index]), blocks[index], len(word_bits), offset, pitch, stage.activation))
-        word_bits.extend(stage.first_bit + 64 * word for word in range(-(-blocks[index] // 8)))
-        base = _in_slots(stage.base, blocks[index] * LANES)
-        base[3] = (TOLERANCE * base[3]) ** 2
-        bases.append(base.reshape(4, -1, LANES).transpose(1, 0, 2).ravel())
-    return Network(
+    for index, (stage, following) in enumerate(zip(stages, [*blocks[1:], 0])):
+        pitch = following and (following | 1) * LANES  # an odd count of cache lines avoids set conflicts
+        layers.append(
+            (sum(blocks[:index]), blocks[index], len(word_bits), n_weights, pitch, stage.activation)
+        )
+        word_bits.extend(range(stage.first_bit, stage.first_bit + LANES * blocks[index], 64))
+        n_weights += blocks[index] * LANES * pitch
+    numbers = aligned(_NO_WEIGHTS[0], n_weights + sum(blocks) * BLOCK)
+    numbers.fill(0.0)
+    slopes = np.array([stage.slope for stage in stages], np.float64)
+    network = Network(
         np.array(layers, np.int64),
-        np.array([stage.slope for stage in stages], np.float64),
-        aligned(np.concatenate(weights)),
-        aligned(np.concatenate(bases)),
+        slopes,
+        numbers[:n_weights],
+        numbers[n_weights:],
         np.array(word_bits, np.int64),
         n_bits,
     )
+    rescale, exponent = all(stage.activation <= LEAKY_RELU for stage in stages), 0
+    for index, stage in enumerate(stages):
+        incoming = np.require(stage.incoming, requirements="CW") if index else _NO_WEIGHTS
+        exponent = _place(network, index, incoming, stage.base, exponent, rescale)
+    return network
 
 
-def _rescaled(stages: Sequence[Stage]) -> list[Stage]:
-    """Scale each layer by a power of two. That changes no sign, and keeps squares within range."""
-    result, exponent = [], 0
-    for stage in stages:
-        sizes = [math.frexp(size)[1]] if (size := stage.base[3].max(initial=0.0)) else []
-        if stage.incoming is not None and (size := abs(stage.incoming).max(initial=0.0)):
-            sizes.append(math.frexp(size)[1] + exponent)
-        previous, exponent = exponent, max(sizes, default=0)
-        incoming = None if stage.incoming is None else np.ldexp(stage.incoming, previous - exponent)
-        result.append(stage._replace(incoming=incoming, base=np.ldexp(stage.base, -exponent)))
-    return result
+@kernel
+def _place(network: Network, layer: int, incoming: Array, base: Array, previous: int, rescale: bool) -> int:
+    """Copy a layer into its slots, divided by 2 to the power that is returned.
 
-
-def _in_slots(rows: Array, n_slots: int) -> Array:
-    padded = np.zeros((len(rows), n_slots))
-    padded[:, : rows.shape[1]] = rows
-    return padded.reshape(len(rows), -1, LANES)[:, :, ::-1].reshape(len(rows), n_slots)
+    That scaling changes no sign of a piecewise-linear network, and keeps squares within range.
+    """
+    largest_base = largest_weight = 0.0
+    for unit in range(base.shape[1]):
+        largest_base = max(largest_base, base[3, unit])
+    for unit in range(len(incoming)):
+        for source in range(incoming.shape[1]):
+            if abs(incoming[unit, source]) > largest_weight:
+                largest_weight = abs(incoming[unit, source])
+    exponent = math.frexp(largest_base)[1] if rescale else 0
+    if rescale and largest_weight > 0:
+        from_weights = math.frexp(largest_weight)[1] + previous
+        exponent = max(exponent, from_weights) if largest_base > 0 else from_weights
+    for unit in range(base.shape[1]):
+        at = slot_index(network.layers[layer, FIRST_BLOCK] * BLOCK, unit ^ 7)
+        for row in range(4):
+            network.base[at + row * LANES] = math.ldexp(base[row, unit], -exponent)
+        network.base[at + TOLERANCE2] = (TOLERANCE * network.base[at + TOLERANCE2]) ** 2
+    scale = math.ldexp(1.0, min(previous - exponent, 1023))
+    for source in range(incoming.shape[1]):
+        start = network.layers[layer - 1, WEIGHTS] + (source ^ 7) * network.layers[layer - 1, PITCH]
+        for unit in range(len(incoming)):
+            network.weights[np.uint64(start + (unit ^ 7))] = scale * incoming[unit, source]
+    return exponent
 
 
 def aligned(values: Array, length: int | None = None) -> Array:

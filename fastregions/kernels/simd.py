@@ -96,6 +96,11 @@ def store_words(builder: Any, data: Any, index: Any, word: Any) -> None:
     builder.store(_repeat(builder, word, _WORDS), _address(builder, data, index, _WORDS), align=1)
 
 
+@_operation(types.none, None, types.int64, types.int64)
+def store_word(builder: Any, data: Any, index: Any, word: Any) -> None:
+    builder.store(word, _address(builder, data, index, _I64), align=1)
+
+
 @_operation(_VECTOR, types.float64)
 def splat(builder: Any, value: Any) -> Any:
     return _repeat(builder, value, _DOUBLES)
