@@ -30,8 +30,8 @@ def polygons(scratch: Path, quick: bool) -> Iterator[Row]:
     ratios = []
     for name in available(["SAC", "DQN", "DDPG", "2x32", "4x64", "2x256", "4x256"][: 6 if quick else 7]):
         policy, window = network(name)
-        ours, m = timed(partial(fr.map_regions, policy, window, None), repeats=200)
-        theirs, count = timed(partial(regioncam_count, policy, window), repeats=200)
+        ours, m = timed(partial(fr.map_regions, policy, window, None), repeats=2000)
+        theirs, count = timed(partial(regioncam_count, policy, window), repeats=2000)
         # regioncam works in float32, and loses or invents a few slivers in the largest networks.
         assert abs(count - m.n_regions) <= 1e-3 * count and np.isclose(m.areas.sum(), window.area), (
             name,

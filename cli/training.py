@@ -119,7 +119,8 @@ def _train_and_map(config: "TrainConfig", folder: Path, options: "MapOptions | N
     for rows in files:
         # One line per cause: a fault of the file itself fails every epoch alike.
         for cause, source in {row["error"]: row["source"] for row in rows if row["error"]}.items():
-            _log.error("%s: %s", source, cause.replace("Use --force", f"Use `map {folder} --force`"))
+            cause = cause.replace("Use --force", f"Use `map {folder} --force`")
+            _log.error("%s", cause if cause.startswith(str(folder)) else f"{source}: {cause}")
         if mapped := [row for row in rows if row["status"] != "failed"]:
             print_mapped(mapped)
     return not diverged and all(row["status"] != "failed" for rows in files for row in rows)

@@ -44,6 +44,8 @@ def naming(source: object) -> Iterator[None]:
     """Put `source` in front of the message of any FastRegionsError raised inside."""
     try:
         yield
+    except OutputError:
+        raise  # it names the output, which is where the fault lies
     except FastRegionsError as error:
         if not str(error).startswith(f"{source}: "):
             error.args = (f"{source}: {error}",)

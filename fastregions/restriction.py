@@ -1,5 +1,7 @@
 """Restrict a policy to a plane, in the form that the kernels take."""
 
+import math
+
 import numpy as np
 
 from .activations import NAMES
@@ -15,11 +17,17 @@ _FLAT = np.array([0.0, 0.0, 1.0])
 def on_window(policy: Policy, window: Window) -> Network:
     """The policy on `window`, which becomes the square [-1, 1]²."""
     origin, basis = window.plane(policy.state_dim)
-    low, high = np.array([window.x, window.y]).T
-    std = policy.normalizer.std if policy.normalizer else 1.0
-    # Normalising the corners first keeps the precision of a window that lies far from 0.
-    centre = (policy._normalize(origin + low @ basis) + policy._normalize(origin + high @ basis)) / 2
-    return _on_plane(policy, np.vstack([(high - low)[:, None] / 2 * basis / std, centre]), _FLAT)
+    (left, right), (bottom, top) = window.x, window.y
+    inputs = np.dot(
+        [[(right - left) / 2, 0.0], [0.0, (top - bottom) / 2], [left, bottom], [right, top]], basis
+    )
+    inputs[2:] += origin
+    if policy.normalizer:
+        # Normalising the corners first keeps the precision of a window that lies far from 0.
+        inputs[2:] -= policy.normalizer.mean
+        inputs /= policy.normalizer.std
+    inputs[2] = (inputs[2] + inputs[3]) / 2
+    return _on_plane(policy, inputs[:3], _FLAT)
 
 
 def on_whole_plane(policy: Policy) -> list[Network]:
@@ -87,6 +95,6 @@ def _on_plane(policy: Policy, inputs: Array, one: Array) -> Network:
         stages[0].base[3] += abs(inputs).sum(axis=0) @ abs(weight.T)
         stages[0] = stages[0]._replace(incoming=incoming)
     stages = clip_stages + stages or [Stage(None, np.zeros((4, 0)), RELU, 0.0, 0)]
-    if not all(np.isfinite(stage.base).all() for stage in stages[:2]):
+    if not all(math.isfinite(stage.base[3].sum()) for stage in stages[:2]):
         raise PolicyError("the network overflows float64 on this window. Check its weights and the window.")
     return build_network(stages, policy.n_bits)

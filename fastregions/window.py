@@ -105,9 +105,9 @@ class Window:
             return origin, np.array(self.basis)
         if max(self.axes) >= state_dim:
             raise SettingsError(f"axes {self.axes} don't exist: choose --axes from 0 to {state_dim - 1}.")
-        origin[list(self.axes)] = 0.0
         basis = np.zeros((2, state_dim))
-        basis[[0, 1], self.axes] = 1.0
+        for row, axis in enumerate(self.axes):
+            origin[axis], basis[row, axis] = 0.0, 1.0
         return origin, basis
 
     def states(self, points: Any) -> Array:

@@ -116,7 +116,11 @@ def test_a_write_that_fails_part_way_keeps_the_old_file(room, checkpoints, tmp_p
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
     )
     errors = process.communicate()[1]
-    assert process.returncode == 1 and "m.h5: can't write it" in errors and "Traceback" not in errors
+    assert (
+        process.returncode == 1
+        and f"Error: {tmp_path}/m.h5: can't write it" in errors
+        and "Traceback" not in errors
+    )
     assert (tmp_path / "m.h5").read_bytes() == before and not list(tmp_path.glob(".*.tmp"))
 
 

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from ..errors import FastRegionsError, SettingsError, missing_extra
@@ -81,6 +82,17 @@ def _start_worker(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """A worker started inside inherits the mask, so Ctrl-C can't make it print a traceback as it starts."""
+    mask = getattr(signal, "pthread_sigmask", lambda how, signals: ())
+    before = mask(getattr(signal, "SIG_BLOCK", 0), {signal.SIGINT})
+    try:
+        yield
+    finally:
+        mask(getattr(signal, "SIG_SETMASK", 0), before)
+
+
 def _run_locally(tasks: Sequence[AnyTask], jobs: int | None) -> Iterator[tuple[AnyTask, Report]]:
     """`jobs` is the number of cores to use. With fewer tasks than that, each gets several threads."""
     from loky import ProcessPoolExecutor
@@ -101,7 +113,8 @@ def _run_locally(tasks: Sequence[AnyTask], jobs: int | None) -> Iterator[tuple[A
             while waiting and idle:
                 pool, (task, retried) = idle.pop(), waiting.pop()
                 try:
-                    running[pool.submit(_work, task, threads)] = pool, task, retried
+                    with _interrupts_held():
+                        running[pool.submit(_work, task, threads)] = pool, task, retried
                 except RuntimeError:  # it died between tasks
                     idle.append(new_pool())
                     waiting.append((task, retried))

@@ -19,7 +19,7 @@ from .simd import LANES
 # First sizes. The stack and polygons grow on demand; a full output hands the rest back as new tasks.
 FRAMES, VERTICES, REGIONS_PER_TASK = 48, 32, 2048
 _ESTIMATE_AFTER, _PROBES, _PROBES_PER_SIDE = 100_000, 24, 256
-_BITS_WORTH_THREADS = 200
+_BITS_WORTH_THREADS, _BITS_TO_ESTIMATE_AT_ONCE = 200, 2000
 _REMEDY = "Use --method sample or a smaller window"
 
 
@@ -133,13 +133,15 @@ def cut_square(
     network: Network, threads: int, max_regions: int, progress: Callable[[float], None] | None = None
 ) -> Cells:
     pieces, found, covered = [], 0, 0.0
+    # In a very large network, even the first regions take long to find.
+    estimate_after = _ESTIMATE_AFTER if network.n_bits < _BITS_TO_ESTIMATE_AT_ONCE else 2
     for piece in _pieces(network, threads):
         pieces.append(piece)
         before, found = found, found + len(piece.ends)
         if found > max_regions:
             raise _too_many(f"more than {max_regions:,} regions")
-        if before < _ESTIMATE_AFTER <= found:
-            _refuse_hopeless(network, max_regions)
+        if before < estimate_after <= found:
+            _refuse_hopeless(network, max_regions, threads)
         if progress:
             covered += piece.areas.sum() / 4
             progress(covered)
@@ -156,19 +158,20 @@ def _too_many(how_many: str) -> LimitError:
     )
 
 
-def _refuse_hopeless(network: Network, max_regions: int) -> None:
+def _refuse_hopeless(network: Network, max_regions: int, threads: int) -> None:
     """Spare the user a long wait for a certain refusal, by counting in a few small squares.
 
-    Only regions wholly inside a square count, and the lowest of three averages is taken, so the
-    estimate errs low even where regions crowd in one spot.
+    A partition has about one region per vertex, and four corners meet at each. The lowest of three
+    averages is taken, so the estimate errs low even where regions crowd in one spot.
     """
     half_side = 1 / _PROBES_PER_SIDE
+
+    def count_vertices(centre: Array) -> float:
+        corners = _Worker(zoomed(network, centre[0], centre[1], half_side)).run(_Task(b"", 0)).vertices
+        return float((abs(corners).max(axis=1) < 1).sum() / 4)
+
     centres = np.random.default_rng(0).uniform(half_side - 1, 1 - half_side, (_PROBES, 2))
-    counts = []
-    for u, v in centres:
-        piece = _Worker(zoomed(network, u, v, half_side)).run(_Task(b"", 0))
-        reach = np.maximum.reduceat(abs(piece.vertices).max(axis=1), np.r_[0, piece.ends[:-1]])
-        counts.append((reach < 1).sum())
+    counts = list(map_in_order(count_vertices, centres, threads))
     estimate = np.reshape(counts, (3, -1)).mean(axis=1).min() * _PROBES_PER_SIDE**2
     if estimate > 1.25 * max_regions:
         raise _too_many(f"an estimated {estimate:,.0f} regions or more, against a limit of {max_regions:,}")

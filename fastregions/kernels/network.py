@@ -68,7 +68,7 @@ def build_network(stages: Sequence[Stage], n_bits: int) -> Network:
     )
     rescale, exponent = all(stage.activation <= LEAKY_RELU for stage in stages), 0
     for index, stage in enumerate(stages):
-        incoming = np.require(stage.incoming, requirements="CW") if index else _NO_WEIGHTS
+        incoming = np.ascontiguousarray(stage.incoming) if index else _NO_WEIGHTS
         exponent = _place(network, index, incoming, stage.base, exponent, rescale)
     return network
 
