@@ -18,7 +18,7 @@ from .simd import LANES
 
 # First sizes. The stack and polygons grow on demand; a full output hands the rest back as new tasks.
 FRAMES, VERTICES, REGIONS_PER_TASK = 48, 32, 2048
-_ESTIMATE_AFTER, _PROBES, _PROBES_PER_SIDE = 100_000, 24, 256
+_ESTIMATE_AFTER, _PROBES, _REGIONS_PER_PROBE = 100_000, 24, 25
 _BITS_WORTH_THREADS, _BITS_TO_ESTIMATE_AT_ONCE = 200, 2000
 _REMEDY = "Use --method sample or a smaller window"
 
@@ -164,7 +164,7 @@ def _refuse_hopeless(network: Network, max_regions: int, threads: int) -> None:
     A partition has about one region per vertex, and four corners meet at each. The lowest of three
     averages is taken, so the estimate errs low even where regions crowd in one spot.
     """
-    half_side = 1 / _PROBES_PER_SIDE
+    half_side = min(0.1, (_REGIONS_PER_PROBE / max_regions) ** 0.5)  # that many, at the limit
 
     def count_vertices(centre: Array) -> float:
         corners = _Worker(zoomed(network, centre[0], centre[1], half_side)).run(_Task(b"", 0)).vertices
@@ -172,7 +172,7 @@ def _refuse_hopeless(network: Network, max_regions: int, threads: int) -> None:
 
     centres = np.random.default_rng(0).uniform(half_side - 1, 1 - half_side, (_PROBES, 2))
     counts = list(map_in_order(count_vertices, centres, threads))
-    estimate = np.reshape(counts, (3, -1)).mean(axis=1).min() * _PROBES_PER_SIDE**2
+    estimate = np.reshape(counts, (3, -1)).mean(axis=1).min() / half_side**2
     if estimate > 1.25 * max_regions:
         raise _too_many(f"an estimated {estimate:,.0f} regions or more, against a limit of {max_regions:,}")
     require_memory(
