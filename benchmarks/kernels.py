@@ -149,7 +149,9 @@ def large_grids(scratch: Path, quick: bool) -> Iterator[Row]:
 
 def threads_and_memory(scratch: Path, quick: bool) -> Iterator[Row]:
     work = partial(fr.map_regions, *network("4x256"), None)
-    (one, first), (two, second) = (timed(partial(work, threads=count), 5, 20) for count in (1, 2))
+    # In turns, so that a busy spell on the machine can't fall on one side alone.
+    turns = [timed(partial(work, threads=count), 1)[0] for _ in range(8) for count in (1, 2)]
+    one, two, first, second = min(turns[::2]), min(turns[1::2]), work(threads=1), work(threads=2)
     assert np.array_equal(first.polygons.vertices, second.polygons.vertices)
     yield Row(
         "Two threads, 4x256 exact", seconds(two), f"one thread {seconds(one)}", one / two, "×", 1.7, 1.95

@@ -220,6 +220,8 @@ def test_deflating_from_runs_inflates_to_the_same_bytes(seed, dtype):
         width + 9,
     )
     deflater = TileDeflater(width, height, np.dtype(dtype).itemsize)
-    for column in (5, 0, 9):  # each tile with a code fitted to those before it
-        stream = deflater.deflate(runs, column, fit_code(deflater.symbol_counts**2))
-        assert zlib.decompress(stream) == labels[:, column : column + width].astype(dtype).tobytes()
+    padded = np.pad(labels.astype(dtype), ((0, 0), (0, -(width + 9) % width)), mode="edge")
+    for _ in range(2):  # with an even code, then with a very uneven one
+        streams = deflater.deflate(runs, fit_code(deflater.symbol_counts**2))
+        tiles = np.hsplit(padded, len(streams))
+        assert [zlib.decompress(stream) for stream in streams] == [tile.tobytes() for tile in tiles]

@@ -5,6 +5,7 @@ one label back; across a boundary, the same boundary in the row before.
 """
 
 import threading
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -33,21 +34,24 @@ class TileDeflater(threading.local):
     """Each thread gets its own buffers."""
 
     def __init__(self, width: int, height: int, item: int) -> None:
-        runs, out = (
-            np.empty((width * height + 1, 3), np.int64),
-            np.empty(2 * width * height * item + 1024, np.uint8),
-        )
-        self._tile = _Tile(
-            width, height, item, runs, np.empty(_RECENT, np.int64), np.zeros(N_SYMBOLS, np.int64), out
-        )
+        runs, recent = np.empty((width * height + 1, 3), np.int64), np.empty(_RECENT, np.int64)
+        worst = 2 * width * height * item + 1024  # every byte a literal with the longest code
+        out = np.empty(2 * worst, np.uint8)
+        self._tile = _Tile(width, height, item, runs, recent, np.zeros(N_SYMBOLS, np.int64), out)
 
     @property
     def symbol_counts(self) -> Array:
         return self._tile.counts
 
-    def deflate(self, runs: Runs, first_column: int, code: Code) -> bytes:
-        """The zlib stream of one tile. Where it overhangs the grid, the last label goes on."""
-        return self._tile.out[: _deflate(runs, first_column, self._tile, code)].tobytes()
+    def deflate(self, runs: Runs, code: Code) -> list[bytes]:
+        """The zlib stream of each tile across a band. Where one overhangs the grid, the last label goes on."""
+        tile = self._tile
+        streams: list[bytes] = []
+        ends = np.zeros(1 - (-runs.width // tile.width), np.int64)
+        while (column := len(streams) * tile.width) < runs.width:
+            count = _deflate_across(runs, column, tile, code, ends)
+            streams += [tile.out[start:end].tobytes() for start, end in pairwise(ends[: count + 1].tolist())]
+        return streams
 
 
 @helper
@@ -135,14 +139,14 @@ def _adler32(tile: _Tile) -> int:
     return (high % _ADLER_MODULUS) << 16 | low % _ADLER_MODULUS
 
 
-@kernel
-def _deflate(runs: Runs, first_column: int, tile: _Tile, code: Code) -> int:
-    """Returns the stream's length."""
+@helper
+def _deflate(runs: Runs, first_column: int, tile: _Tile, code: Code, start: int) -> int:
+    """Write a stream at `start`. Returns where it ends."""
     _gather(runs, first_column, tile)
     for byte in range(len(code.header)):
-        tile.out[byte] = code.header[byte]
-    n_bits = code.header_bits
-    pending = code.header[n_bits >> 3] + 0
+        tile.out[start + byte] = code.header[byte]
+    n_bits = 8 * start + code.header_bits
+    pending = code.header[code.header_bits >> 3] + 0
     at = run = zero = n_bits - n_bits
     while tile.runs[run, 1] >= 0:
         # The inside of a long run is most of a fine grid, so it skips the search.
@@ -174,3 +178,15 @@ def _deflate(runs: Runs, first_column: int, tile: _Tile, code: Code) -> int:
     for byte in range(4):
         tile.out[size + byte] = (checksum >> 8 * (3 - byte)) & 255
     return size + 4
+
+
+@kernel
+def _deflate_across(runs: Runs, first_column: int, tile: _Tile, code: Code, ends: Array) -> int:
+    """As many tiles as surely fit, in one call: a call per tile has threads queueing for the GIL."""
+    count = 0
+    for column in range(first_column, runs.width, tile.width):
+        if 2 * ends[count] > len(tile.out):
+            break
+        ends[count + 1] = _deflate(runs, column, tile, code, ends[count])
+        count += 1
+    return count

@@ -27,32 +27,33 @@ def deflate_grid(grid: Grid, dtype: np.dtype[Any], threads: int, counts: Array) 
 
     def deflate_band(rows: tuple[int, int]) -> tuple["Runs", Band]:
         runs = grid.runs(*rows)
-        return runs, (rows[0], [deflate(runs, column) for column in range(0, grid.width, CHUNK)])
+        return runs, (rows[0], deflate(runs))
 
     for runs, band in map_in_order(deflate_band, bands(grid.height, CHUNK), threads if large else 1):
         count_pixels(runs, counts)
         yield band
 
 
-def _paint_and_deflate(grid: Grid, dtype: np.dtype[Any], runs: "Runs", column: int) -> bytes:
+def _paint_and_deflate(grid: Grid, dtype: np.dtype[Any], runs: "Runs") -> list[bytes]:
     """For a small grid this is quicker than fitting a code."""
     from ..kernels.runs import paint
 
     tile = np.zeros((min(CHUNK, grid.height), min(CHUNK, grid.width)), dtype)
-    paint(runs, tile, column)
-    return isal_zlib.compress(tile.data, 1)
+    chunks = []
+    for column in range(0, grid.width, CHUNK):
+        paint(runs, tile, column)
+        chunks.append(isal_zlib.compress(tile.data, 1))
+    return chunks
 
 
-def _run_deflater(grid: Grid, dtype: np.dtype[Any]) -> Callable[["Runs", int], bytes]:
+def _run_deflater(grid: Grid, dtype: np.dtype[Any]) -> Callable[["Runs"], list[bytes]]:
     """Deflate from runs, with a code fitted to a trial on the middle band."""
     from ..kernels.deflate import TileDeflater
     from ..kernels.huffman import fit_code
 
     deflater = TileDeflater(min(CHUNK, grid.width), min(CHUNK, grid.height), dtype.itemsize)
     middle = grid.height // 2 // CHUNK * CHUNK
-    trial, even_code = grid.runs(middle, min(middle + CHUNK, grid.height)), fit_code(deflater.symbol_counts)
-    for column in range(0, grid.width, CHUNK):
-        deflater.deflate(trial, column, even_code)
+    deflater.deflate(grid.runs(middle, min(middle + CHUNK, grid.height)), fit_code(deflater.symbol_counts))
     counts = deflater.symbol_counts.copy()
     counts[:256] = counts[:256].mean()  # other bands spell out other labels
     return partial(deflater.deflate, code=fit_code(counts))
