@@ -1,6 +1,7 @@
 """The kernels and the writer against their peers."""
 
 import sys
+import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -30,8 +31,9 @@ def polygons(scratch: Path, quick: bool) -> Iterator[Row]:
     ratios = []
     for name in available(["SAC", "DQN", "DDPG", "2x32", "4x64", "2x256", "4x256"][: 6 if quick else 7]):
         policy, window = network(name)
-        ours, m = timed(partial(fr.map_regions, policy, window, None), repeats=2000)
-        theirs, count = timed(partial(regioncam_count, policy, window), repeats=2000)
+        # Enough repeats that each side is timed for the same four seconds.
+        ours, m = timed(partial(fr.map_regions, policy, window, None), repeats=100_000)
+        theirs, count = timed(partial(regioncam_count, policy, window), repeats=100_000)
         # regioncam works in float32, and loses or invents a few slivers in the largest networks.
         assert abs(count - m.n_regions) <= 1e-3 * count and np.isclose(m.areas.sum(), window.area), (
             name,
@@ -151,10 +153,11 @@ def threads_and_memory(scratch: Path, quick: bool) -> Iterator[Row]:
     work = partial(fr.map_regions, *network("4x256"), None)
     # In turns, so that a busy spell on the machine can't fall on one side alone.
     turns = [timed(partial(work, threads=count), 1)[0] for _ in range(8) for count in (1, 2)]
-    one, two, first, second = min(turns[::2]), min(turns[1::2]), work(threads=1), work(threads=2)
+    one, two, first = min(turns[::2]), min(turns[1::2]), work(threads=1)
+    started = time.process_time()
+    elapsed, second = timed(partial(work, threads=2), 1)
+    ours = f"{seconds(two)}, {(time.process_time() - started) / elapsed:.2f} cores busy"
     assert np.array_equal(first.polygons.vertices, second.polygons.vertices)
-    yield Row(
-        "Two threads, 4x256 exact", seconds(two), f"one thread {seconds(one)}", one / two, "×", 1.7, 1.95
-    )
+    yield Row("Two threads, 4x256 exact", ours, f"one thread {seconds(one)}", one / two, "×", 1.7, 1.95)
     peak = process([sys.executable, "-c", "from common import *; fr.map_regions(*network('4x256'), None)"])[1]
     yield Row("Peak memory, 4x256 exact, whole process", "", "", peak, " MiB", 600, 300, True)

@@ -68,7 +68,8 @@ def _hidden_stages(policy: Policy, one: Array) -> list[Stage]:
     stages, first_bit = [], 0
     for (weight, bias), activation in zip(policy.layers, policy.activations):
         base = np.empty((4, len(bias)))
-        base[:3], base[3] = one[:, None] * bias, abs(bias)
+        np.multiply(one[:, None], bias, base[:3])
+        np.abs(bias, base[3])
         stages.append(Stage(weight, base, NAMES.index(activation.name), activation.parameter, first_bit))
         first_bit += len(bias)
     return stages
@@ -91,10 +92,12 @@ def _on_plane(policy: Policy, inputs: Array, one: Array) -> Network:
         incoming = np.hstack([-moving, moving])
     if stages:
         weight = policy.layers[0][0]
-        stages[0].base[:3] += inputs @ weight.T
-        stages[0].base[3] += abs(inputs).sum(axis=0) @ abs(weight.T)
-        stages[0] = stages[0]._replace(incoming=incoming)
+        base, sizes = stages[0].base, abs(inputs)
+        base[:3] += inputs.dot(weight.T)
+        base[3] += abs(weight).dot(sizes[0] + sizes[1] + sizes[2])
+        stages[0] = Stage(incoming, *stages[0][1:])
     stages = clip_stages + stages or [Stage(None, np.zeros((4, 0)), RELU, 0.0, 0)]
-    if not all(math.isfinite(stage.base[3].sum()) for stage in stages[:2]):
+    # Only the clip and the first hidden layer hold the window.
+    if not all(math.isfinite(np.add.reduce(stage.base[3])) for stage in stages[: len(clip_stages) + 1]):
         raise PolicyError("the network overflows float64 on this window. Check its weights and the window.")
     return build_network(stages, policy.n_bits)

@@ -46,7 +46,7 @@ class _Piece(NamedTuple):
     rest: list[_Task]
 
 
-class _Worker(threading.local):
+class _Worker:
     """One thread's buffers."""
 
     def __init__(self, network: Network) -> None:
@@ -75,7 +75,9 @@ class _Worker(threading.local):
 
     def run(self, task: _Task, most_regions: int | None = None) -> _Piece:
         while True:
-            stack, out = self.stack, self.out._replace(ends=self.out.ends[:most_regions])
+            stack, out = self.stack, self.out
+            if most_regions:
+                out = out._replace(ends=out.ends[:most_regions])
             stack.path[: len(task.path)] = np.frombuffer(task.path, np.uint8)
             status, count, top = cut(self.network, stack, out, len(task.path), task.floor)
             if status in (DONE, OUTPUT_FULL):
@@ -103,6 +105,10 @@ class _Worker(threading.local):
         return [_Task(path[: fork - 1] + b"\1", fork), _Task(path, fork)]
 
 
+class _WorkerPerThread(_Worker, threading.local):
+    """Each thread that uses it gets buffers of its own."""
+
+
 def _pieces(network: Network, threads: int) -> Iterator[_Piece]:
     worker = _Worker(network)
     # A small network finishes in the first task and starts no thread. A large one starts them at once.
@@ -116,7 +122,7 @@ def _pieces(network: Network, threads: int) -> Iterator[_Piece]:
     if not tasks:
         return
     finished: SimpleQueue[Future[_Piece]] = SimpleQueue()
-    pool, running = ThreadPoolExecutor(threads), 0
+    pool, running, worker = ThreadPoolExecutor(threads), 0, _WorkerPerThread(network)
     try:
         while tasks or running:
             for task in tasks:

@@ -109,7 +109,8 @@ def aligned(values: Array, length: int | None = None) -> Array:
     raw = np.empty(length + LANES)
     start = -raw.ctypes.data % 64 // 8
     buffer = raw[start : start + length]
-    buffer[: len(values)] = values
+    if len(values):
+        buffer[: len(values)] = values
     return buffer
 
 
@@ -124,7 +125,7 @@ def zoomed(network: Network, u: float, v: float, half_side: float) -> Network:
 
 def widest(network: Network) -> int:
     """The number of blocks in the widest layer."""
-    return int(network.layers[:, N_BLOCKS].max())
+    return int(max(network.layers[:, N_BLOCKS].tolist()))
 
 
 def pattern_words(network: Network) -> int:

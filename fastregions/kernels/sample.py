@@ -84,7 +84,7 @@ class SampledGrid:
         self._spool = tempfile.SpooledTemporaryFile(SPOOL_BYTES)  # noqa: SIM115 (see __del__)
         self._lock = threading.Lock()
         self._bands: list[tuple[int, Array]] = []
-        self._band_rows = 64 if height >= 512 * threads else 8
+        self._band_rows = 64 if height >= 128 * threads else 8
         worker, table = _Worker(network, width, height), GrowingTable(pattern_words(network))
         bands = [range(row, min(row + self._band_rows, height)) for row in range(0, height, self._band_rows)]
         for runs, patterns in map_in_order(worker.run, bands, threads):
