@@ -44,7 +44,7 @@ class TileDeflater(threading.local):
         return self._tile.counts
 
     def deflate(self, runs: Runs, code: Code) -> list[bytes]:
-        """The zlib stream of each tile across a band. Where one overhangs the grid, the last label goes on."""
+        """The zlib stream of each tile of a band. Where one overhangs the grid, the last label goes on."""
         tile = self._tile
         streams: list[bytes] = []
         ends = np.zeros(1 - (-runs.width // tile.width), np.int64)
