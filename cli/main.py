@@ -1,9 +1,12 @@
 """The entry point. Commands import what they need when they run, so that `--help` is instant."""
 
+import _thread
 import atexit
 import gc
 import logging
 import sys
+import threading
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -46,11 +49,23 @@ def _root(
     """See how a reinforcement-learning policy divides its state space."""
 
 
+def _keep_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that lands in a finaliser. Deliver it again, once outside."""
+    if unraisable.exc_type is not KeyboardInterrupt:
+        sys.__unraisablehook__(unraisable)
+        return
+    again = threading.Timer(0.01, _thread.interrupt_main)
+    again.daemon = True
+    with suppress(RuntimeError):  # already exiting
+        again.start()
+
+
 def main(arguments: list[str] | None = None) -> None:
     log, notices = logging.getLogger("fastregions"), Notices()
     # Most objects come from imports, and sweeping them again and again slows a short command.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    sys.unraisablehook = _keep_interrupt
     log.setLevel(logging.INFO)
     log.addHandler(notices)
     try:

@@ -59,7 +59,8 @@ def test_killed_runs_resume_to_the_unbroken_result(command, checkpoints, tmp_pat
     def launch(out):
         """Returns once the process has begun to write."""
         before = set(out.rglob("*"))
-        process = start(arguments(out))
+        # A background shell job ignores Ctrl-C, and its children would inherit that.
+        process = start(arguments(out), preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
         while process.poll() is None and not any(path.is_file() for path in set(out.rglob("*")) - before):
             time.sleep(0.002)
         return process
@@ -131,6 +132,26 @@ def test_two_writers_leave_one_whole_file(checkpoints, tmp_path):
     assert [process.wait() for process in [mapping(run, f"{run}.h5") for run in "ab"]] == [0, 0]
     assert 0 in [process.wait() for process in [mapping(run, "both.h5") for run in "ab"]]
     assert datasets(tmp_path / "both.h5") in (datasets(tmp_path / "a.h5"), datasets(tmp_path / "b.h5"))
+
+
+def test_ctrl_c_in_a_finaliser_is_not_lost():
+    code = """
+import contextlib, signal, time
+from fastregions.cli.main import main
+signal.signal(signal.SIGINT, signal.default_int_handler)
+with contextlib.suppress(SystemExit):
+    main(["--version"])
+class Unlucky:
+    def __del__(self):
+        raise KeyboardInterrupt
+try:
+    Unlucky()
+    for _ in range(3000):
+        time.sleep(0.01)
+except KeyboardInterrupt:
+    print("stopped")
+"""
+    assert run_python(code).endswith("stopped\n")
 
 
 MAPPING = """
