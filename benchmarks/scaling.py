@@ -8,11 +8,12 @@ from common import baseline, network, regioncam_count, timed
 from matplotlib.axes import Axes
 
 import fastregions as fr
-from fastregions.draw.figures import new_figure, save_figure
+from fastregions.draw.layout import new_figure, save_figure
+from fastregions.draw.style import Paper
 
 
 def plot_scaling(path: Path) -> None:
-    figure, ((pixels, regions, width),) = new_figure(1, 3, 4.0, 3.2, dpi=110)
+    figure, ((pixels, regions, width),) = new_figure(1, 3, 4.0, 3.2, Paper(dpi=110))
     colors = {"exact": "C0", "sample": "C1", "baseline": "0.4", "regioncam": "C3"}
     quickly = partial(timed, repeats=3, patience=1.0)
 

@@ -13,46 +13,39 @@ import typer
 
 from .. import control, draw
 from ..control.outcomes import OTHER_ENDS, Outcomes
+from ..draw.style import AxisLabels, MapStyle, Paper, Shading
+from ..draw.words import joined, stage_text
 from ..episodes.known import action_names
-from ..episodes.physics import PHYSICS
+from ..episodes.physics import recorded_physics
 from ..errors import SettingsError, naming
-from ..regions.region_map import RegionMap, stage_of
-from ..space.window import curved_surface
+from ..regions.region_map import RegionMap
 from ..store.reader import MapFile, open_maps
 from ..support.atomic import claim
 from ..support.limits import MAX_PIECES, MAX_STEPS
-from ..support.options import check_table, option, parse_numbers
+from ..support.options import option, parse_numbers
 from ..support.progress import Progress, part_of
 from ..support.text import Row, printable
+from .captions import require_figure
 from .console import progress_bar
+from .dynamics import LOOP_PANEL, DynamicsOptions
 from .options import FIGURE_SUFFIXES, Force, Format, check_output, flag
 from .tables import cell_text, print_rows, print_table
 
-_LOOP = "The closed loop"
 _RUN_SIDE = 16  # of the grid on which each epoch's basin is measured
 _log = logging.getLogger("fastregions")
 Epoch = Annotated[int | None, flag("The last by default.")]
 
 
 @dataclass(frozen=True)
-class LoopOptions:
-    env: str | None = option(
-        None, f"One of {', '.join(PHYSICS)}.", panel=_LOOP, metavar="ID", shown="the map's"
-    )
-    dynamics: Path | None = option(  # noqa: RUF009 (it makes a field)
-        None, "A, B and c in npz or JSON; or a network.", panel=_LOOP, metavar="FILE"
-    )
-    activation: str | None = option(
-        None, "Of that network, if it isn't recorded.", panel=_LOOP, metavar="NAME"
-    )
-    resolution: int = option(128, "Starts a side to simulate.", panel=_LOOP, bounds=(1, 4096))
+class LoopOptions(DynamicsOptions):
+    resolution: int = option(128, "Starts a side to simulate.", panel=LOOP_PANEL, bounds=(1, 4096))
     steps: int | None = option(
-        None, "To simulate.", panel=_LOOP, bounds=(1, MAX_STEPS), shown="an episode, or 1000"
+        None, "To simulate.", panel=LOOP_PANEL, bounds=(1, MAX_STEPS), shown="an episode, or 1000"
     )
     goal: Sequence[float] | None = option(
         None,
         "The state to follow over a run.",
-        panel=_LOOP,
+        panel=LOOP_PANEL,
         metavar="V,V,...",
         typed=str,
         parse=parse_numbers,
@@ -60,26 +53,16 @@ class LoopOptions:
     target: tuple[float, float, float, float] | None = option(
         None,
         "Find the states that are in this box after --horizon steps.",
-        panel=_LOOP,
+        panel=LOOP_PANEL,
         metavar="LO HI LO HI",
     )
-    horizon: int | None = option(None, "Steps until --target.", panel=_LOOP, bounds=(0, MAX_STEPS))
-    max_pieces: int = option(MAX_PIECES, "Of an exact loop.", panel=_LOOP, bounds=(1, math.inf))
+    horizon: int | None = option(None, "Steps until --target.", panel=LOOP_PANEL, bounds=(0, MAX_STEPS))
+    max_pieces: int = option(MAX_PIECES, "Of an exact loop.", panel=LOOP_PANEL, bounds=(1, math.inf))
 
     def __post_init__(self) -> None:
-        check_table(self)
-        if self.env and self.dynamics:
-            raise SettingsError("--env and --dynamics both give the dynamics. Use one of them.")
+        super().__post_init__()
         if self.target and not (self.dynamics and self.horizon is not None):
             raise SettingsError("--target needs --dynamics FILE and --horizon N.")
-
-    def dynamics_for(self, region_map: RegionMap) -> Any:
-        """None if there are none to be had."""
-        if self.dynamics:
-            return control.read_dynamics(self.dynamics, self.activation)
-        policy = region_map.policy
-        is_whole = policy.state_dim == 2 or curved_surface(region_map.window)
-        return self.env or (policy.info.env if policy.info.env in PHYSICS and is_whole else None)
 
 
 def _law_facts(region_map: RegionMap) -> dict[str, Any]:
@@ -179,6 +162,9 @@ def _print_report(report: dict[str, Any]) -> None:
 def control_command(
     file: Annotated[Path, typer.Argument(help="A map file.", metavar="FILE.h5")],
     options: LoopOptions,
+    paper: Paper,
+    shading: Shading,
+    axis_labels: AxisLabels,
     output: Annotated[
         Path | None, flag("The phase portrait.", "--output", "-o", metavar="FILE.png|svg|pdf")
     ] = None,
@@ -189,11 +175,14 @@ def control_command(
     force: Force = False,
 ) -> None:
     """Read a policy as a controller: its exact law and gain; with dynamics, its equilibria and basins."""
+    require_figure(output, "-o FILE.png", None, paper, shading, axis_labels)
+    style = MapStyle(shading=shading, axis_labels=axis_labels)
     if output:
         check_output(output, FIGURE_SUFFIXES, filter(None, [file, options.dynamics]), force)
     with open_maps(file) as maps, progress_bar("Analysing") as update:
         region_map = maps[maps.epochs[-1] if epoch is None else epoch]
-        dynamics, caption = options.dynamics_for(region_map), f"{file}, {stage_of(region_map)}"
+        dynamics = options.given_dynamics() or recorded_physics(region_map.policy, maps.window)
+        caption = joined(str(file), stage_text(region_map, len(maps)))
         report: dict[str, Any] = {"file": str(file), "epoch": region_map.epoch}
         with naming(file):
             policy, window = region_map.policy, maps.window
@@ -208,11 +197,13 @@ def control_command(
                 epochs = maps.epochs if epoch is None and len(maps) > 1 else []
                 outcomes, reaching = _study_loop(loop, options, report, part_of(update, 0, 1 + bool(epochs)))
                 report["run"] = run_rows(maps, epochs, dynamics, options, part_of(update, 1, 2))
-                figure = output and draw.portrait_figure(loop, outcomes, caption, report["run"], reaching)
+                figure = output and draw.portrait_figure(
+                    loop, outcomes, caption, style, paper, report["run"], reaching
+                )
             else:
                 _log.info("For equilibria and basins, give --env ID or --dynamics FILE.")
                 steepest = np.array(report["steepest_at"]) if "steepest_at" in report else None
-                figure = output and draw.law_figure(region_map, caption, steepest)
+                figure = output and draw.law_figure(region_map, caption, steepest, style, paper)
         if output and figure:
             with claim(output):
                 draw.save_figure(figure, output)

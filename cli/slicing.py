@@ -12,7 +12,7 @@ import typer
 
 from .. import draw, mapping
 from ..draw.modes import MODES
-from ..draw.style import MapStyle
+from ..draw.style import MapStyle, Paper, Shading
 from ..episodes.known import warn_of_impossible_states
 from ..episodes.trajectories import Trajectories
 from ..errors import SettingsError, naming
@@ -60,6 +60,8 @@ def slices(
     wanted: Slices,
     episodes: EpisodeOptions,
     options: LoadOptions,
+    paper: Paper,
+    shading: Shading,
     force: Force = False,
 ) -> None:
     """Draw the slices through one state, for every pair of the axes that move the action most."""
@@ -74,8 +76,12 @@ def slices(
                 "slices needs episodes, to rank the axes. Give --env ID or --trajectories FILE."
             )
         maps = _map_pairs(policy, played, wanted, part_of(update, 0, 2))
-        style = MapStyle(wanted.color, wanted.component, vector=output.suffix.lower() != ".png")
-        draw.save_figure(draw.slices_figure(maps, str(checkpoint), style, part_of(update, 1, 2)), output)
+        style = MapStyle(
+            wanted.color, wanted.component, shading=shading, vector=output.suffix.lower() != ".png"
+        )
+        draw.save_figure(
+            draw.slices_figure(maps, str(checkpoint), style, paper, part_of(update, 1, 2)), output
+        )
     print(printable(output))
 
 

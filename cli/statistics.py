@@ -10,6 +10,8 @@ from typing import Annotated, Any
 import typer
 
 from .. import draw
+from ..draw.style import AxisLabels, MapStyle, Paper, Shading
+from ..draw.words import stage_text
 from ..errors import SettingsError
 from ..measure.comparison import compare as compare_maps
 from ..measure.layers import LAYER_HEADINGS, LayerOptions, layer_measures
@@ -17,11 +19,12 @@ from ..measure.regions import COLUMNS, columns_of, scalar_columns
 from ..measure.summary import Sampling, summarize_file
 from ..measure.table import HEADINGS
 from ..policy.info import stage_columns
-from ..regions.region_map import RegionMap, stage_of
+from ..regions.region_map import RegionMap
 from ..store.reader import MapFile, open_maps
 from ..support.atomic import claim
 from ..support.progress import Progress, part_of
 from ..support.text import Row, printable
+from .captions import Labels, read_labels, require_figure
 from .console import Failures, progress_bar
 from .options import FIGURE_SUFFIXES, Force, Format, MisuseError, OutputFormat, check_output, flag
 from .tables import Block, print_blocks, print_rows, print_table
@@ -95,6 +98,7 @@ def stats(
     files: Annotated[list[Path], typer.Argument(help="Map files.", metavar="FILE.h5...")],
     sampling: Sampling,
     layer_options: LayerOptions,
+    paper: Paper,
     output_format: OutputFormat = Format.table,
     epoch: Annotated[list[int] | None, flag("Only this epoch; may be repeated.")] = None,
     regions: Annotated[bool, flag("A row per region, of the last epoch by default.", "--regions")] = False,
@@ -105,6 +109,7 @@ def stats(
     quick: Annotated[
         bool, flag("Leave out the whole-plane count and measures along paths.", "--quick")
     ] = False,
+    labels: Labels = None,
     force: Force = False,
 ) -> None:
     """Print the statistics of map files, a row per epoch or per region."""
@@ -112,6 +117,8 @@ def stats(
         raise MisuseError(
             "--plot draws the rows per epoch, and --regions and --layers print others. Use one."
         )
+    require_figure(plot, "--plot FILE.png", labels, paper)
+    names = dict(zip(map(str, files), read_labels(labels, len(files)))) if labels else None
     if plot:
         check_output(plot, FIGURE_SUFFIXES, files, force)
     failures, rows = Failures(), []
@@ -136,7 +143,7 @@ def stats(
         print_rows(rows, output_format)
     if plot and rows:
         with claim(plot):
-            draw.save_figure(draw.curves_figure(rows), plot)
+            draw.save_figure(draw.curves_figure(rows, names, paper), plot)
     if failures:
         raise typer.Exit(1)
 
@@ -144,6 +151,9 @@ def stats(
 def compare(
     first: Annotated[Path, typer.Argument(help="A map file.", metavar="A.h5")],
     second: Annotated[Path, typer.Argument(help="Another, or the same with --epochs.", metavar="B.h5")],
+    paper: Paper,
+    shading: Shading,
+    axis_labels: AxisLabels,
     output: Annotated[
         Path | None,
         flag("Draw both, and where their actions differ.", "--output", "-o", metavar="FILE.png|svg|pdf"),
@@ -152,9 +162,12 @@ def compare(
         tuple[int, int] | None, flag("Of A and of B; the last by default.", metavar="A B")
     ] = None,
     output_format: OutputFormat = Format.table,
+    labels: Labels = None,
     force: Force = False,
 ) -> None:
     """Compare two maps: their statistics, their region sizes and their actions."""
+    require_figure(output, "-o FILE.png", labels, paper, shading, axis_labels)
+    names = read_labels(labels, 2) if labels else [str(first), str(second)]
     if output:
         check_output(output, FIGURE_SUFFIXES, [first, second], force)
     with open_maps(first) as a, open_maps(second) as b:
@@ -167,13 +180,14 @@ def compare(
             )
         if output:
             panels = [
-                draw.Panel(each, f"{path}, {stage_of(each)}") for each, path in zip(maps, (first, second))
+                draw.Panel(each, name, stage_text(each, len(file)))
+                for each, name, file in zip(maps, names, (a, b))
             ]
-            vector = output.suffix.lower() != ".png"
+            style = MapStyle(
+                "action", shading=shading, axis_labels=axis_labels, vector=output.suffix.lower() != ".png"
+            )
             with claim(output), progress_bar("Drawing") as update:
-                figure = draw.comparison_figure(
-                    panels[0], panels[1], result["action_difference"] is not None, vector
-                )
+                figure = draw.comparison_figure(panels, result["action_difference"] is not None, style, paper)
                 draw.save_figure(figure, output, update)
     sides = {"file": str(first)} | result["a"], {"file": str(second)} | result["b"]
     if output_format == Format.json:

@@ -8,7 +8,7 @@ import numpy as np
 import typer
 
 from .. import control, draw
-from ..draw.style import MapStyle
+from ..draw.style import ANIMATION_DPI, MapStyle, Paper
 from ..episodes.point_mass import POINT_MASS
 from ..errors import naming
 from ..jobs.executors import Workers
@@ -106,18 +106,21 @@ def demo(
         for path in outputs:
             clear_leftovers(output, path.name)
         print_table(list(summarize_file(maps, maps.epochs[::10], quick=False)), HEADINGS)
-        panels = [
-            draw.Panel(maps[0], "untrained"),
-            draw.Panel(maps[maps.epochs[-1]], f"after {maps.epochs[-1]} epochs"),
-        ]
         name, style = "point mass, policy 2x16", MapStyle()
+        panels = [
+            draw.Panel(maps[0], name, "untrained"),
+            draw.Panel(maps[maps.epochs[-1]], name, f"after {maps.epochs[-1]} epochs"),
+        ]
         draw.save_figure(draw.map_figure([panels], style), picture)
-        draw.write_gif(draw.frames([(name, maps)], maps.epochs, style, part_of(update, 0, 3)), animation, 10)
+        images = draw.frames(
+            [(name, maps)], maps.epochs, style, Paper(dpi=ANIMATION_DPI), part_of(update, 0, 3)
+        )
+        draw.write_gif(images, animation, 10)
         write_viewer([Run(name, maps, maps.epochs)], viewer, style, part_of(update, 1, 3))
         rows = run_rows(maps, maps.epochs[::5], POINT_MASS, LoopOptions(), part_of(update, 2, 3))
         print_run(rows[::2])
         loop = control.closed_loop(maps[maps.epochs[-1]].policy, POINT_MASS, maps.window)
-        draw.save_figure(draw.portrait_figure(loop, loop.simulate(64), name, rows), portrait)
+        draw.save_figure(draw.portrait_figure(loop, loop.simulate(64), name, style, Paper(), rows), portrait)
     print(*map(printable, outputs), sep="\n")
 
 

@@ -3,6 +3,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+import browser
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -62,6 +63,14 @@ def trained(tmp_path_factory):
         )
     assert stop.value.code == 0
     return folder
+
+
+@pytest.fixture(scope="session", params=["chromium", "firefox"])
+def page(request, tmp_path_factory):
+    downloads = tmp_path_factory.mktemp("downloads")
+    driver = browser.launch(request.param, downloads)
+    yield browser.Page(driver, downloads)
+    driver.quit()
 
 
 def pytest_collection_modifyitems(items):

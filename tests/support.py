@@ -6,8 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 import oracles
+import pytest
 
 import fastregions as fr
+from fastregions.cli.main import main
 
 SQUARE = fr.Window(x=(-1, 1), y=(-1, 1))
 COMMAND = [sys.executable, "-m", "fastregions"]
@@ -39,6 +41,21 @@ def save_npz(path, layers):
             file, **{f"{name}{i}": part for i, layer in enumerate(layers) for name, part in zip("Wb", layer)}
         )
     return path
+
+
+def viewer_of(folder, *given):
+    """Render a page. Maps, and dicts of them by epoch, are saved first; all else is an argument."""
+    folder.mkdir(exist_ok=True)
+    arguments = []
+    for place, each in enumerate(given):
+        if isinstance(each, fr.RegionMap | dict):
+            fr.save_maps(folder / f"m{place}.h5", each, force=True)
+            each = folder / f"m{place}.h5"
+        arguments.append(str(each))
+    with pytest.raises(SystemExit) as stop:
+        main(["render", *arguments, "-o", str(folder / "view.html"), "--force"])
+    assert stop.value.code == 0
+    return folder / "view.html"
 
 
 def run_python(code, *arguments, **options):

@@ -12,8 +12,9 @@ from support import lines_policy
 from test_measures import WINDOW, quadrants, with_episodes
 
 import fastregions as fr
-from fastregions.draw.figures import new_figure
+from fastregions.draw.layout import new_figure
 from fastregions.draw.modes import MODES, density_grid, pattern_colors
+from fastregions.draw.style import Paper
 
 CORNERS = [(0.3, 0.2), (0.3, 1.8), (3.2, 0.2), (3.2, 1.8)]  # one point in each quadrant, in region order
 
@@ -25,7 +26,7 @@ def colors_at(ax, points):
 
 
 def plotted(m, **style):
-    return fr.plot_map(m, new_figure(1, 1, 4, 3, dpi=80)[1][0, 0], **style)
+    return fr.plot_map(m, new_figure(1, 1, 4, 3, Paper(dpi=80))[1][0, 0], **style)
 
 
 def shades(name, shares):
@@ -76,7 +77,7 @@ def test_discrete_policies():
     m = fr.map_regions(lines_policy([(1, 0, 0), (0, 0, 1)], [[0, 3], [1, 0]], head="softmax"), WINDOW, 8)
     points = [(1, 1), (3.5, 1)]
     np.testing.assert_allclose(
-        colors_at(plotted(m, color="action"), points), colormaps["tab10"]([0, 1], bytes=True)[:, :3], atol=1
+        colors_at(plotted(m, color="action"), points), [[0x56, 0xB4, 0xE9], [0xF0, 0xE4, 0x42]], atol=1
     )
     expected = shades("viridis", 1 / (1 + np.exp([2, -0.5])))
     np.testing.assert_allclose(

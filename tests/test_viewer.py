@@ -1,244 +1,454 @@
-"""The viewer, driven in headless Chromium."""
+"""Working in the viewer: what it says, what its controls do, and what it keeps."""
 
 import json
-import os
 import shutil
+import time
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from browser import check_readout, numbers
 from matplotlib import colormaps
-from support import random_policy
-from test_load_graphs import MODULES, STATES
+from PIL import Image
+from support import SQUARE, lines_policy, random_policy, viewer_of
 
 import fastregions as fr
-from fastregions.measure.bending import curvature, local_gain
-from fastregions.policy.activations import KINDS
 from fastregions.regions.colors import pattern_colors
-from fastregions.viewer.packing import pack_policy
 
-SWITCHES = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
+PLAIN = "boundaries=0&trajectory=0"
+
+
+@pytest.fixture(scope="session")
+def run_page(trained, tmp_path_factory):
+    """A page of both seeds of the point mass."""
+    return viewer_of(tmp_path_factory.mktemp("page"), *sorted(trained.glob("*/maps.h5")), "--basins", 0)
 
 
 @pytest.fixture
-def page():
-    from playwright.sync_api import sync_playwright
-
-    chromium = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        pytest.skip("install Chromium, or set CHROMIUM to its path")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=SWITCHES)
-        page, faults = browser.new_page(viewport={"width": 900, "height": 640}), []
-        page.on("console", lambda message: faults.append(message.text) if message.type == "error" else None)
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on(
-            "request", lambda request: None if request.is_navigation_request() else faults.append(request.url)
-        )
-        yield page
-        browser.close()
-    assert faults == []
+def maps(trained):
+    with fr.open_maps(trained / "seed-0/maps.h5") as opened:
+        yield opened
 
 
-def settle(page):
-    page.wait_for_selector("body[aria-busy=false]")
+def mapped(policy, window=SQUARE, resolution=64, episodes=(), **info):
+    m = fr.map_regions(replace(policy, info=replace(policy.info, **info)), window, resolution)
+    if len(episodes):
+        m.trajectories = fr.Trajectories(np.concatenate(episodes), np.cumsum([0, *map(len, episodes)]))
+    return m
 
 
-def hover(page, across, down):
-    """The read-out, and the colour of the pixel under the pointer."""
-    settle(page)
-    box = page.locator("#map").bounding_box()
-    x, y = round(box["x"] + across * box["width"]), round(box["y"] + down * box["height"])
-    page.mouse.move(x, y)
-    color = page.evaluate(
-        "([x, y]) => [...map.getContext('2d').getImageData(x, y, 1, 1).data]", [x - box["x"], y - box["y"]]
+def place_of(window, point):
+    (across, up) = (np.array(point) - [window.x[0], window.y[0]]) / np.ptp([window.x, window.y], axis=1)
+    return across, 1 - up
+
+
+def overlap(boxes):
+    """Whether any two of these texts touch. Their boxes have a little room above and below the letters."""
+    apart = (boxes[:, None, 2:] < boxes[None, :, :2] + [0, 4]).any(axis=2)
+    return not (apart | apart.T | np.eye(len(boxes), dtype=bool)).all()
+
+
+def test_slider_zoom_pan_hover_and_play(page, run_page, maps):
+    whole = check_readout(page.open(run_page, PLAIN), maps[4])
+    np.testing.assert_allclose(whole[0], [-10, 14], atol=0.5)
+    check_readout(page.slide("#epoch", 2), maps[2])
+    assert page.text("#status") == f"epoch 2: {maps[2].n_regions} regions"
+    zoomed = check_readout(page.zoom(0.35, 0.45, 1000), maps[2])
+    assert (np.ptp(zoomed, axis=0) < 0.5 * np.ptp(whole, axis=0)).all()
+    np.testing.assert_allclose(zoomed[-1], whole[-1], atol=0.7)
+    assert check_readout(page.drag((0.5, 0.5), (150, 300)), maps[2])[0, 0] > zoomed[0, 0]
+    page.choose("#color", "^action$")
+    (action,) = numbers(page.hover(0.5, 0.5)["action"])
+    np.testing.assert_allclose(
+        page.color(0.5, 0.5), colormaps["coolwarm"]((action + 1) / 2, bytes=True)[:3], atol=4
     )
-    return dict(zip(page.locator("dt").all_inner_texts(), page.locator("dd").all_inner_texts())), color[:3]
+    page.find("#play").click()
+    page.until("byId('status').textContent.startsWith('epoch 4') && byId('play').textContent === 'Play'")
+    page.settle()
 
 
-def check_readout(page, m):
-    """Compare several points with the Python API. Returns their states."""
-    states, colors_right = [], 0
-    for point in ((0.2, 0.15), (0.5, 0.8), (0.9, 0.4), (0.7, 0.6), (0.35, 0.45)):
-        shown, color = hover(page, *point)
-        states.append(state := json.loads(shown["state"]))
-        (region,) = m.locate([state])
-        assert shown["pattern"] == "".join(
-            map(str, np.unpackbits(m.policy.patterns([state])[0], count=m.n_bits))
+def test_names_stay_text(page, tmp_path):
+    evil = "</script><img src=x onerror=alert(1)>"
+    m = mapped(
+        random_policy([4], outputs=2, head="argmax"), state_names=(evil, "y"), action_names=(evil, "b")
+    )
+    page.open(viewer_of(tmp_path, m, "--labels", evil, "--color", "action"), "pin=0,0")
+    assert page.text("#name") == page.texts(".axes .name")[0] == page.texts("#key text")[0] == evil
+    assert not page.texts("img")
+    exec(page.copied("#copy-numpy"), {})
+
+
+def test_click_the_goal_and_copy_its_law(page, run_page, maps):
+    m, goal = maps[4], np.array([100.0, 0])
+    (region,) = m.locate([goal])
+    assert not page.open(run_page).shows("#copy-json")
+    across, down = place_of(m.window, goal)
+    assert page.pin(across + 0.005, down)["state"] == "[100, 0]"
+    assert page.hover(0.99, 0.1)["region"] == str(region)  # on the way to the panel
+    facts, (gains, offsets) = json.loads(page.copied("#copy-json")), m.affine_law(region)
+    assert facts["region"] == region and facts["epoch"] == 4
+    np.testing.assert_allclose([*facts["K"][0], *facts["b"]], [*gains[0], *offsets], rtol=1e-10)
+    exec(page.copied("#copy-numpy"), scope := {})
+    inside = m.polygons[region].mean(axis=0)
+    np.testing.assert_allclose(scope["act"](inside), m.policy.act([inside])[0], atol=1e-10)
+    corners = np.array([page.pixel(*place_of(m.window, corner)) for corner in m.polygons[region]])
+    (outline,) = page.run(
+        "() => [...document.querySelectorAll('.lit')].map((each) => "
+        "each.getBBox()).map(({ width, height }) => [width, height])"
+    )
+    assert (outline <= np.ptp(corners, axis=0) + 2).all() and (outline >= 0.6 * np.ptp(corners, axis=0)).all()
+    assert page.slide("#epoch", 1).readout()["region"] == str(maps[1].locate([goal])[0])
+    assert page.press("ESCAPE").hover(0.1, 0.1)["state"] != "[100, 0]" and not page.texts(".lit")
+
+
+def test_a_refused_clipboard_shows_the_law_instead(page, run_page):
+    page.open(run_page, "pin=3,4").run("() => { navigator.clipboard.writeText = () => Promise.reject(); }")
+    page.click("#copy-json").until("byId('law-dialog').open")
+    np.testing.assert_allclose(json.loads(page.run("() => byId('law-text').value"))["state"], [3, 4])
+
+
+def test_a_slice_says_which_and_that_its_trajectory_is_projected(page, tmp_path):
+    policy, path = random_policy([6], inputs=3), np.random.default_rng(0).uniform(-1, 1, (9, 3))
+    window, names = fr.Window((-1, 1), (-1, 1), (0, 2), [0, 0.25, 0]), ("a (m)", "b (rad)", "c (m/s)")
+    turn = fr.Window((-3, 3), (-1, 1), observe=["cos(x)", "sin(x)", "y"])
+    viewer = viewer_of(
+        tmp_path,
+        mapped(policy, window, episodes=[path], state_names=names),
+        mapped(policy, window),
+        mapped(policy, turn, episodes=[turn.states(path[:, :2])]),
+    )
+    page.open(viewer)
+    assert "Slice at b (rad) = 0.25. The trajectory is projected" in page.text(".note")
+    assert page.texts(".axes .name") == ["a (m)", "c (m/s)"] and "trajectory, projected" in page.texts(
+        "#key text"
+    )
+    np.testing.assert_allclose(numbers(page.slide("#step", 3).readout()["state"]), path[3])
+    page.choose("#run", "m1")
+    assert not page.shows("#trajectory") and not page.shows("#step") and page.texts("#key text") == []
+    page.choose("#run", "m2")
+    assert page.text(".note").startswith("Surface: the state at (x, y) is (cos(x), sin(x), y). The blocks")
+    assert "trajectory" in page.texts("#key text")
+
+
+@pytest.mark.parametrize("env", [None, "MountainCar-v0"])
+def test_each_swatch_has_its_actions_name(env, page, tmp_path):
+    policy = lines_policy([(1, 0, 1), (0, 0, 1)], [[0, 0.6], [1, 0], [2, -1.4]], head="argmax")
+    page.open(viewer_of(tmp_path, mapped(policy, env=env), "--color", "action", "--basins", 0))
+    names = ["push left", "no push", "push right"] if env else ["action 0", "action 1", "action 2"]
+    assert page.texts("#key text") == names
+    swatches = page.run(
+        "() => [...document.querySelectorAll('#key path')].map((each) => each.getAttribute('fill'))"
+    )
+    assert swatches == ["rgb({},{},{})".format(*page.color(across, 0.5)) for across in (0.1, 0.5, 0.9)]
+
+
+@pytest.mark.parametrize("size", [(1280, 600), (800, 720)])
+def test_the_whole_readout_is_in_sight(size, page, run_page, tmp_path):
+    def like(inputs, outputs):
+        policy = random_policy([256, 256], 0, "relu", inputs, outputs, head=fr.Head("clip", -1, 1))
+        return mapped(
+            policy, fr.Window((0, 0.01), (0, 0.01), at=np.random.default_rng(0).normal(size=inputs)), 8
         )
-        assert int(shown["region" if m.cell_kind == "linear" else "sign cell"]) == region
-        assert float(shown["area"].split()[0]) == pytest.approx(m.areas[region], rel=1e-5)
-        np.testing.assert_allclose(
-            json.loads(shown["action"]), np.ravel(m.policy.act([state])), rtol=1e-5, atol=1e-8
+
+    hopper, quadruped = like(11, 3), like(48, 12)
+    large = viewer_of(tmp_path, hopper, quadruped)
+    for viewer, view in ((run_page, "run-b=1"), (large, "run=1"), (large, "run=0")):
+        shown = page.open(viewer, view, size).hover(0.4, 0.6)
+        rows, (panel,) = page.boxes("#readout dd"), page.boxes("aside")
+        assert (rows[:, :2] >= panel[:2]).all() and (rows[:, 2:] <= np.minimum(panel[2:], size)).all()
+        assert page.run("() => document.documentElement.scrollHeight <= innerHeight")
+    state = numbers(shown["state"])
+    np.testing.assert_allclose(numbers(shown["K"]), hopper.policy.jacobian([state])[0], rtol=1e-5)
+    bits = f"{int(shown['pattern'], 0):0512b}" if "x" in shown["pattern"] else shown["pattern"]
+    assert bits == "".join(map(str, np.unpackbits(hopper.policy.patterns([state]))))
+
+
+def test_a_reload_keeps_the_view(page, run_page):
+    def seen():
+        switches = page.run(
+            "() => [...document.querySelectorAll('input, select')].map((each) => each.checked || each.value)"
         )
-        (gains,), (output,) = m.policy.jacobian([state]), m.policy.output([state])
-        law = m.affine_law(region) if m.cell_kind == "linear" else (gains, output - gains @ state)
-        for name, expected in zip("Kb", law):
-            np.testing.assert_allclose(json.loads(shown[name]), expected, rtol=1e-5, atol=1e-8)
-        colors_right += color == pattern_colors(m.patterns)[region].tolist()
-    assert colors_right >= 4  # a pixel may straddle a boundary
-    return np.array(states)
+        return (
+            switches,
+            page.texts("svg text"),
+            page.readout(),
+            page.color(0.3, 0.3),
+            page.color(0.8, 0.3, "#map-b"),
+        )
 
-
-def test_slider_zoom_pan_hover_and_play(page, trained, tmp_path, cli):
-    name = tmp_path / "<" / "script><img src=x onerror=alert(1)>.h5"
-    name.parent.mkdir()
-    shutil.copy(trained / "seed-0/maps.h5", name)
-    assert cli("render", name, "-o", tmp_path / "view.html").status == 0
-    page.goto((tmp_path / "view.html").as_uri())
-    assert page.inner_text("#name") == str(name) and page.locator("img").count() == 0
-    page.uncheck("#boundaries")
-    page.uncheck("#trajectory")
-    with fr.open_maps(name) as maps:
-        whole = check_readout(page, maps[4])
-        np.testing.assert_allclose(whole[0], [-10, 14], atol=0.5)
-        page.locator("#epoch").fill("2")
-        check_readout(page, maps[2])
-        assert page.inner_text("#status") == f"epoch 2: {maps[2].n_regions} regions"
-        page.mouse.wheel(0, -1000)
-        page.wait_for_function("() => shown.view[2] < 1")
-        zoomed = check_readout(page, maps[2])
-        np.testing.assert_allclose(np.ptp(zoomed, axis=0) / np.ptp(whole, axis=0), np.exp(-2), rtol=1e-3)
-        page.mouse.down()
-        page.mouse.move(100, 300)
-        page.mouse.up()
-        assert check_readout(page, maps[2])[0, 0] > zoomed[0, 0]
-    for index, label in enumerate(page.locator("#color option").all_inner_texts()):
-        page.select_option("#color", index=index)
-        shown, color = hover(page, 0.5, 0.5)
-        if label == "action":
-            np.testing.assert_allclose(
-                color, colormaps["coolwarm"]((json.loads(shown["action"])[0] + 1) / 2, bytes=True)[:3], atol=4
-            )
-    assert index == 8 and page.locator("#curves canvas").count() == 4
-    page.click("#play")
-    page.wait_for_function("() => document.getElementById('status').textContent.startsWith('epoch 4')")
+    page.open(run_page).choose("#run", "seed-1").slide("#epoch", 2).choose("#color", "gain ‖")
+    page.click("#pair").slide("#epoch-b", 1).click("#boundaries").zoom(0.6, 0.5, 700).pin(0.4, 0.4, "#map-b")
+    before = seen()
+    page.reload()
+    assert seen() == before and "epoch 2" in page.text("#status")
+    page.slide("#step", 17)
+    before = seen()
+    page.reload()
+    assert seen() == before
 
 
 @pytest.mark.parametrize(
-    ("activation", "method"), [("leaky_relu:0.1", "exact"), ("relu", "sample"), ("gelu", "sample")]
+    "view",
+    [
+        "run=9&run-b=length&epoch=x&color=none&component=7&x=5,1&y=1&pin=a,b&step=",
+        "x=900,999&step=7,1e9&in=b",
+        "pin=1e9,0&x=0,1e-300",
+    ],
 )
-def test_slices_clips_and_sampled_maps(activation, method, page, tmp_path, cli):
-    policy = random_policy(
-        [6, 5], 1, activation, 3, 2, head="softmax", normalizer=fr.Normalizer([1, 0, 0], [2, 1, 0.5], 1.5)
+def test_an_address_that_makes_no_sense_still_opens(view, page, run_page):
+    assert page.open(run_page, view).text("#status").startswith("epoch 4") and page.readout()
+
+
+def test_a_smooth_map_explains_its_words(page, tmp_path):
+    m = mapped(random_policy([5], activation="tanh"), episodes=[[(0, 0), (0.5, 0.5)]], goal=(0.6, 0.6))
+    page.open(viewer_of(tmp_path, m))
+    assert "A sign cell is the set of states" in page.text(".note")
+    assert page.texts("#key text") == ["trajectory", "start", "goal", "end"]
+    assert page.texts("#meanings b")[:2] == ["generated sign cells. ", "visited sign cells. "]
+    assert "distinct sign cells hold the states" in page.text("#meanings")
+
+
+def test_a_single_policy_has_statistics_and_no_epoch(page, tmp_path):
+    page.open(viewer_of(tmp_path, m := mapped(random_policy([8, 8]))))
+    assert "epoch 0" not in page.find("body").text and page.text(".caption") == f"{m.n_regions} regions"
+    assert not any(map(page.shows, ("#epoch", "#play", "#pair", "#equilibria")))
+    assert dict(zip(page.texts("#curves span"), page.texts("#curves b")))["generated regions"] == str(
+        m.n_regions
     )
-    m = fr.map_regions(policy, fr.Window((-1, 1), (-3, 5), axes=(2, 0), at=[0, 0.3, 0]), (700, 500), method)
-    fr.save_maps(tmp_path / "m.h5", m)
-    cli("render", tmp_path / "m.h5", "-o", tmp_path / "view.html")
-    page.goto((tmp_path / "view.html").as_uri())
-    page.uncheck("#boundaries")
-    check_readout(page, m)
-    page.select_option("#color", label="probability of action 1")
-    shown, color = hover(page, 0.3, 0.3)
-    chance = policy.head.probabilities(policy.output([json.loads(shown["state"])]))[0, 1]
-    np.testing.assert_allclose(color, colormaps["viridis"](chance, bytes=True)[:3], atol=4)
 
 
-ON_PAGE = """async ([packed, states, readers]) => {
-  const policy = await unpack(packed), { head } = policy;
-  return states.map((state) => {
-    const made = forward(policy, state), { bits, features, output } = made;
-    const read = { action: (i) => action(head, output, i), probability: (i) => probability(head, output, i),
-                   std: (i) => spread(head, features, i), gain: (i) => gainRows(policy, made)[i] };
-    const values = Object.entries(readers).map(([name, length]) => [name, Array.from({ length }, (_, i) =>
-    read[name](i))]); return { bits, output, ...Object.fromEntries(values) };
-  });
-}"""
-HEADS = [
-    fr.Head("clip", [-0.1, -np.inf], [0.1, 0], log_std=[-1, 0.5]),
-    fr.Head(
-        "tanh",
-        -2,
-        [1, 3],
-        mean_clip=0.2,
-        log_std=[0, 1],
-        std_weight=np.eye(2, 11, 2),
-        log_std_range=[0.1, 1.2],
-    ),
-    fr.Head("tanh", sde_std=np.linspace(0, 1, 22).reshape(11, 2)),
-    fr.Head(sde_std=np.linspace(0, 1, 11)[:, None]),
-    *map(fr.Head, ("argmax", "softmax", "binary")),
-    fr.Head("softmax", groups=(1, 1)),
-    fr.Head("beta", 0, 3),
-]
+def test_values_on_hover_on_one_scale_for_all_epochs(page, tmp_path):
+    def epoch(factor):
+        head = fr.Head(log_std=[np.log(factor)], std_weight=[[1, 0]])
+        episode = [(0.5, 0.5)] * 30 * factor + [(-0.5, 0.5)]
+        return mapped(
+            lines_policy([(1, 0, 0), (0, 1, 0)], [[factor, 10 * factor]], head=head), episodes=[episode]
+        )
 
-
-def test_the_page_computes_every_step_and_head_as_python_does(page, trained, tmp_path, cli):
-    cli("render", trained / "seed-0/maps.h5", "-o", tmp_path / "view.html", "--epoch", 0)
-    page.goto((tmp_path / "view.html").as_uri())
-    policies, states = (
-        {name: fr.load_policy(module) for name, module in MODULES.items()},
-        STATES[:25].double().numpy(),
-    )
-    assert {each.name for policy in policies.values() for each in policy.activations} == set(KINDS)
-    policies |= {str(head): replace(policies["input joined in"], head=head) for head in HEADS}
-    policies["atoms"] = random_policy([4], inputs=3, outputs=6, head=fr.Head("argmax", atoms=[-2, 0, 3]))
-    for name, policy in policies.items():
-        output, head = policy.output(states), policy.head
-        expected = {"action": policy.act(states).reshape(len(states), -1)}
-        if head.discrete:
-            expected["probability"] = head.probabilities(output)
-        elif head.stochastic and head.kind != "beta":
-            expected["std"] = policy.std(states)
-        expected["gain"] = policy.jacobian(states)
-        counts = {key: values.shape[1] for key, values in expected.items()}
-        found = page.evaluate(ON_PAGE, [pack_policy(policy), states.tolist(), counts])
-        assert np.array_equal(
-            np.packbits([each["bits"] for each in found], axis=1), policy.patterns(states)
-        ), name
-        for key, values in (expected | {"output": output}).items():
-            np.testing.assert_allclose(
-                [each[key] for each in found], values, atol=1e-12, err_msg=f"{name}: {key}"
-            )
-
-
-@pytest.mark.parametrize("name", ["residual stream", "hardtanh:-0.5:2.0", "LayerNorm before"])
-def test_from_module_to_file_to_figure_to_viewer(name, page, tmp_path, cli):
-    m = fr.map_regions(fr.load_policy(MODULES[name]), fr.Window((-2, 2), (-2, 2), at=[0, 0, 0.3]), 600)
-    fr.save_maps(tmp_path / "m.h5", m)
-    assert (
-        cli(
-            "render", tmp_path / "m.h5", "-o", tmp_path / "m.png", "--layers", "--by-layer", "--dpi", 30
-        ).status
-        == 0
-    )
-    assert cli("render", tmp_path / "m.h5", "-o", tmp_path / "view.html").status == 0
-    page.goto((tmp_path / "view.html").as_uri())
-    page.uncheck("#boundaries")
-    check_readout(page, m)
-
-
-def test_hovering_finds_the_region_where_a_unit_is_identically_zero(page, tmp_path, cli):
-    layers = [([[1, -1], [1, -1], [1, 0]], [0, 1, 1]), ([[-1, 1, 0]], [-1]), ([[1]], None)]
-    m = fr.map_regions(fr.Policy.from_layers(layers), fr.Window((0, 1), (-1, 0)), 8)
-    fr.save_maps(tmp_path / "m.h5", m)
-    cli("render", tmp_path / "m.h5", "-o", tmp_path / "view.html")
-    page.goto((tmp_path / "view.html").as_uri())
-    assert {hover(page, share, 0.1)[0]["region"] for share in np.linspace(0.02, 0.9, 30)} == {"0"}
-
-
-def test_a_surface_and_the_slopes_of_a_smooth_network(page, cli, tmp_path):
-    window = fr.Window((-3, 3), (-1, 1), at=[0, 0, 0, 0.5], observe="cos(x), sin(x) / 2, y % 3 + abs(x)**1.5")
-    m = fr.map_regions(random_policy([5, 4], activation="silu", inputs=4, outputs=2), window, 600)
-    fr.save_maps(tmp_path / "m.h5", m)
-    assert cli("render", tmp_path / "m.h5", "-o", tmp_path / "v.html").status == 0
-    page.goto((tmp_path / "v.html").as_uri())
-    page.uncheck("#boundaries")
-    check_readout(page, m)
-    point = np.array([[-1.2, 0.4]])
-    expected = {
-        "gain": local_gain(m.policy, window, point),
-        "action-gain": local_gain(m.policy, window, point),
-        "curvature": curvature(m.policy, window, point),
-        "output": m.policy.output(window.states(point))[:, 0],
+    page.open(viewer_of(tmp_path, {0: epoch(1), 1: epoch(100)}, "--no-boundaries", "--no-trajectories"))
+    cases = {
+        "std": (lambda factor, x: factor * np.exp(x), "viridis", None, None),
+        "gain": (lambda factor, x: factor * 101**0.5, "magma", (1, 100 * 101**0.5), "gain 0"),
+        "visits": (lambda factor, x: 30 * factor, "plasma", (1, 3000), "not visited"),
     }
-    for kind, (value,) in expected.items():
-        script = "(kind) => valuesOf(shown.run, shown.map, { kind, component: 0 }).field(0.3, 0.7)"
-        assert page.evaluate(script, kind) == pytest.approx(value, rel=1e-4)
+    for kind, (expected, colormap, limits, grey) in cases.items():
+        page.choose("#color", f"^{kind}(?! of the action)")
+        ticks, colors = page.texts(".scale .tick"), []
+        for index, factor in enumerate((1, 100)):
+            shown = page.slide("#epoch", index).hover(0.75, 0.25)
+            value = expected(factor, numbers(shown["state"])[0])
+            assert (
+                float(shown[kind]) == pytest.approx(value, rel=1e-5) and page.texts(".scale .tick") == ticks
+            )
+            colors.append(page.color(0.75, 0.25))
+            if limits:
+                share = np.log(value) / np.log(limits[1])
+                np.testing.assert_allclose(colors[-1], colormaps[colormap](share, bytes=True)[:3], atol=4)
+        assert colors[0] != colors[1]
+        if limits:
+            assert ticks == ["1", "10", "100", "1000"] and "log scale" in page.text(".scale .name")
+            assert np.ptp(np.diff(page.boxes(".scale .tick")[:, 1])) < 1.5
+            assert page.texts("#key text") == [grey] and page.color(0.25, 0.75) == [232] * 3
+    assert page.slide("#epoch", 0).click("#fit").texts(".scale .tick") == ["1", "2", "5", "10", "20"]
+
+
+def test_curves_are_on_an_axis_of_epochs(page, tmp_path):
+    run = {epoch: mapped(random_policy([3 + epoch % 7])) for epoch in (0, 1, 2, 3, 50, 100)}
+    page.open(viewer_of(tmp_path, run, "--epoch", "0,1,2,3,100"))
+    path = page.find("[data-measure=n_regions] .curve").get_attribute("d")
+    across = np.array([float(point.split(",")[0]) for point in path[1:].split("L")])
+    np.testing.assert_allclose((across - across[0]) / np.ptp(across), [0, 0.01, 0.02, 0.03, 1])
+    assert page.texts("#curves .x") == ["0", "50", "100"] and page.texts("#curves .name") == ["epoch"]
+    page.moved_to(page.pixel(0.4, 0.4, "#curves svg")).click().perform()
+    assert page.settle().text("#status").startswith("epoch 3:")
+
+
+def test_flags_set_what_is_first_shown(page, tmp_path):
+    m = mapped(lines_policy([(1, 0, 0)]), episodes=[[(0, 0), (0.5, 0.5)]])
+    row = """() => { const { data } = map.getContext("2d").getImageData(0, 9, map.width, 1);
+      return new Set(new Uint32Array(data.buffer)).size; }""".replace("map.", 'byId("map").')
+    assert page.open(viewer_of(tmp_path, m)).run(row) == 3 and page.texts(".trajectory")
+    page.open(viewer_of(tmp_path, m, "--no-boundaries", "--no-trajectories"))
+    assert page.run(row) == 2 and not page.texts(".trajectory, [data-marker]")
+    flags = [
+        "--title",
+        "Mine",
+        "--xlabel",
+        "t (s)",
+        "--color",
+        "action",
+        "--cmap",
+        "gray",
+        "--clim",
+        0,
+        4,
+        "--x",
+        0,
+        1,
+    ]
+    page.open(viewer_of(tmp_path, m, *flags))
+    assert page.text("#name") == "Mine" and page.texts(".axes .name")[0] == "t (s)"
+    np.testing.assert_allclose(page.color(0.5, 0.1), [32] * 3, atol=2)
+
+
+def test_runs_that_differ_in_an_early_folder_are_told_apart(page, tmp_path):
+    files = [tmp_path / f"agent-{letter}" / ("a_long_folder_name/" * 5) / "maps.h5" for letter in "abcdefg"]
+    for file in files:
+        file.parent.mkdir(parents=True)
+        fr.save_maps(file, mapped(random_policy([3], activation="tanh" if file == files[1] else "relu")))
+    page.open(viewer_of(tmp_path, *files)).click("#pair")
+    assert page.texts("#run option") == [f"…/agent-{letter}/…/maps.h5" for letter in "abcdefg"]
+    first, second = page.text(".caption").split("B: ")
+    assert "agent-a" in first and "regions" in first and "agent-b" in second and "sign cells" in second
+
+
+def test_arrow_keys_work_wherever_the_focus_is(page, run_page):
+    assert page.open(run_page).press("LEFT").text("#status").startswith("epoch 3")
+    page.choose("#color", "region area").run("() => byId('color').focus()")
+    assert page.press("LEFT").text("#status").startswith("epoch 2") and "area" in page.text(".scale .name")
+    page.run("() => byId('epoch').focus()")
+    assert page.press("RIGHT").text("#status").startswith("epoch 3")
+    assert page.press("RIGHT", shift=True).press("RIGHT", shift=True).text("#reading") == "Step 1"
+
+
+def test_changing_run_keeps_colour_zoom_and_epoch(page, run_page):
+    page.open(run_page, "epoch=2&color=area&x=0,10&y=1,2")
+    ticks = page.texts(".axes text")
+    page.choose("#run", "seed-1")
+    assert "area" in page.text(".scale .name") and page.texts(".axes text") == ticks
+    assert page.text("#status").startswith("epoch 2") and "seed-1" in page.text("#name")
+
+
+def test_dragging_reads_no_state_outside_the_window(page, run_page):
+    page.open(run_page).drag((0.9, 0.1), (995, 3))
+    x, v = numbers(page.readout()["state"])
+    assert -50 <= x <= 150 and -20 <= v <= 20 and not page.shows("#pinned")
+
+
+@pytest.mark.parametrize("size", [(1280, 600), (800, 720)])
+def test_ticks_of_a_deep_zoom_are_whole_and_apart(size, page, run_page):
+    page.open(run_page, "run-b=1&x=-41.2346,-41.2344&y=-12.34569,-12.34565&color=area", size)
+    for axis, (low, high) in {"x": (-41.2346, -41.2344), "y": (-12.34569, -12.34565)}.items():
+        values = np.array(page.texts(f".axes .{axis}"), float)
+        assert len(values) >= 2 and (low - 1e-9 <= values).all() and (values <= high + 1e-9).all()
+        assert len(set(values)) >= len(values) // 2
+    texts, (plot,) = page.boxes(".axes text, .scale text"), page.boxes("#plot")
+    assert (texts[:, 0] >= plot[0]).all() and (texts[:, 2] <= plot[2]).all() and not overlap(texts)
+
+
+def test_a_slow_colouring_shows_that_it_is_at_work(page, tmp_path):
+    page.open(viewer_of(tmp_path, mapped(random_policy([16, 16], activation="tanh"))))
+    watch = """() => { window.seen = [];
+      new MutationObserver(() => seen.push([byId("working").hidden, byId("progress").value]))
+      .observe(byId("working"), { attributes: true, subtree: true }); }"""
+    page.run(watch)
+    hidden, shares = np.array(page.choose("#color", "^action$").run("() => seen")).T
+    assert not hidden[0] and hidden[-1] and (np.diff(shares) >= 0).all() and len(set(shares)) > 4
+
+
+def test_stepping_lights_each_states_region(page, run_page, maps):
+    m = maps[4]
+    (rows,) = m.trajectories.episodes(deterministic=True)
+    states, rewards = m.trajectories.states[rows], m.trajectories.rewards[rows]
+    page.open(run_page)
+    for step in (0, 12, 25):
+        shown, (region,) = page.slide("#step", step).readout(), m.locate(states[[step]])
+        np.testing.assert_allclose(numbers(shown["state"]), states[step], rtol=1e-9)
+        assert float(shown["reward"]) == pytest.approx(rewards[step], abs=1e-5)
+        assert page.find(".lit").get_attribute("data-region") == shown["region"] == str(region)
+        (ring,) = page.boxes("[data-marker=step]")
+        np.testing.assert_allclose(
+            (ring[:2] + ring[2:]) / 2, page.pixel(*place_of(m.window, states[step])), atol=1
+        )
+
+
+def test_several_episodes_and_more_steps_than_fit(page, tmp_path, monkeypatch):
+    monkeypatch.setattr("fastregions.viewer.packing._MOST_STATE_VALUES", 16)
+    episodes = np.random.default_rng(0).uniform(-1, 1, (3, 5, 2))
+    page.open(viewer_of(tmp_path, mapped(random_policy([4]), episodes=episodes)))
+    assert len(page.texts("[data-marker=start]")) == 3 and len(page.texts("#episode option")) == 2
+    shown = page.choose("#episode", "1").slide("#step", 4).readout()
+    np.testing.assert_allclose(numbers(shown["state"]), episodes[1, 2])
+    assert "the first 3 of 5" in page.text("#step-status")
+
+
+def test_side_by_side_under_one_zoom(page, run_page, trained, maps):
+    page.open(run_page, PLAIN).click("#pair").press("LEFT").zoom(0.7, 0.5, 600)
+    with fr.open_maps(trained / "seed-1/maps.h5") as others:
+        np.testing.assert_allclose(
+            check_readout(page, maps[3]),
+            check_readout(page, others[3], "#map-b"),
+            atol=0.3,  # a pixel
+        )
+    shown = page.hover(0.5, 0.5, "#map-b")
+    np.testing.assert_allclose(
+        numbers(shown["action in A"]), maps[3].policy.act([numbers(shown["state"])])[0], atol=1e-5
+    )
+    check_readout(page.choose("#run-b", "seed-0").slide("#epoch-b", 0), maps[0], "#map-b")
+    assert len(page.choose("#color", "region area").texts(".scale")) == 1
+
+
+def test_a_smaller_window_lies_at_its_own_place_beside_a_larger(page, tmp_path):
+    policy = random_policy([8])
+    part = mapped(policy, fr.Window((0, 1), (-1, 0)))
+    page.open(viewer_of(tmp_path, mapped(policy), part), f"run-b=1&{PLAIN}")
+    assert (
+        page.color(0.7, 0.8) == page.color(0.7, 0.8, "#map-b") and page.color(0.3, 0.3, "#map-b") == [0] * 3
+    )
+    shown = page.hover(0.75, 0.75, "#map-b")
+    np.testing.assert_allclose(numbers(shown["state"]), [0.5, -0.5], atol=0.02)
+    assert int(shown["region"]) == part.locate([numbers(shown["state"])])[0]
+    assert page.hover(0.3, 0.3, "#map-b") == {"state": "none in this map"}
+
+
+def test_equilibria_and_basins(page, tmp_path):
+    # x is pushed from 0 towards ±0.5, and y decays.
+    policy = lines_policy([(1, 0, 2), (1, 0, 0.25), (1, 0, -0.25), (0, 0, 1)], [[-0.2, 0.4, -0.4, 0.3]])
+    (dynamics := tmp_path / "plant.json").write_text(json.dumps({"A": [[1, 0], [0, 0.5]], "B": [[1], [0]]}))
+    run = {epoch: mapped(policy, fr.Window((-1.001, 3), (-1, 1))) for epoch in range(3)}
+    page.open(viewer_of(tmp_path, run, "--dynamics", dynamics, "--basins", 2), "color=basin")
+    larger, smaller, *markers = (text.split(": ") for text in page.texts("#key text"))
+    assert (larger[0], smaller[0]) == ("basin of no. 2", "basin of no. 0")
+    assert [float(share[:-1]) for _, share in (larger, smaller)] == pytest.approx([75, 25], abs=1)
+    assert markers == [["stable equilibrium"], ["unstable equilibrium"]]
+    assert page.hover(0.1, 0.2)["basin"].startswith("basin of no. 0") and page.color(0.1, 0.2) != page.color(
+        0.9, 0.2
+    )
+    shown = page.pin(0.38, 0.5)
+    np.testing.assert_allclose(numbers(shown["state"]), [0.5, 0], atol=1e-9)
+    assert (shown["equilibrium"], shown["poles"]) == ("no. 2, stable node", "0.8, 0.5")
+    assert "basins are at epoch 0, 2" in page.slide("#epoch", 1).text(".note")
+    assert not page.texts("[data-marker$=equilibrium]")
+
+
+def test_a_known_environment_closes_the_loop_by_itself(page, tmp_path):
+    policy = lines_policy([(-0.1, -1, 110), (0, 0, 1)], [[1, -100]], head=fr.Head("clip", -1, 1))
+    page.open(
+        viewer_of(tmp_path, mapped(policy, fr.Window((90, 110), (-1, 1)), env="fastregions/PointMass-v0"))
+    )
+    assert page.pin(0.5, 0.5)["equilibrium"] == "no. 0, stable node"
+
+
+def test_the_saved_picture_has_the_map_its_axes_and_its_key(page, run_page, maps):
+    shutil.rmtree(page.downloads, ignore_errors=True)
+    page.downloads.mkdir()
+    shown = page.open(run_page, "boundaries=0").hover(0.2, 0.15)
+    page.click("#save")
+    saved = page.downloads / "regions-epoch-4-pattern.png"
+    for _ in range(600):
+        if [*page.downloads.iterdir()] == [saved] and saved.stat().st_size:
+            break
+        time.sleep(0.1)
+    image, (chart,) = np.asarray(Image.open(saved).convert("RGB")), page.boxes("#chart")
+    heading = len(image) - 2 * round(chart[3] - chart[1])
+
+    def part(box):
+        left, top, right, bottom = np.round(2 * (box - np.tile(chart[:2], 2))).astype(int)
+        return image[heading + top : heading + bottom, left:right]
+
+    pixel = np.array(page.pixel(0.2, 0.15))
+    assert (part(np.r_[pixel, pixel + 1]) == pattern_colors(maps[4].patterns)[int(shown["region"])]).all()
+    assert (
+        all(part(box).min() < 120 for box in page.boxes(".axes text, #key text"))
+        and image[:heading].min() < 120
+    )

@@ -3,20 +3,21 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from ..errors import OutputError, missing_extra
-from ..regions.region_map import stage_of
+from ..regions.region_map import RegionMap
 from ..store.reader import MapFile
 from ..support.arrays import Array
 from ..support.atomic import replacing
 from ..support.progress import Progress
-from .figures import add_legend, new_figure, share_colorbar, shortened
-from .maps import draw_map
-from .style import MapStyle
+from .figures import name_panels, share_colorbar, shared_and_own
+from .layout import add_legend, lay_out, new_figure, set_caption
+from .maps import add_grey_key, draw_map
+from .style import MapStyle, Paper
+from .words import joined, slice_text, stage_text
 
 _SCALE_SAMPLES = 12
 
@@ -25,35 +26,39 @@ def frames(
     runs: Sequence[tuple[str, MapFile]],
     epochs: Sequence[int],
     style: MapStyle,
+    paper: Paper,
     progress: Progress,
+    columns: int | None = None,
 ) -> Iterator[Array]:
     """An RGB image per epoch, runs side by side. A run that lacks the epoch shows its latest before it."""
-    columns = min(len(runs), 3)
-    figure, grid = new_figure(-(-len(runs) // columns), columns, 5.0, 4.3, dpi=100)
+    columns = min(len(runs), columns or 3)
+    figure, grid = new_figure(-(-len(runs) // columns), columns, 5.0, 4.3, paper)
     axes = list(grid.flat)[: len(runs)]
     for spare in list(grid.flat)[len(runs) :]:
         spare.set_visible(False)
     step = max(1, len(epochs) // _SCALE_SAMPLES)
 
-    def at(maps: MapFile, epoch: int) -> Any:
+    def at(maps: MapFile, epoch: int) -> RegionMap:
         return maps[maps.epochs[max(0, bisect_right(maps.epochs, epoch) - 1)]]
 
     style = share_colorbar(
         figure, grid, [at(maps, epoch) for _, maps in runs for epoch in epochs[::-step]], style
     )
+    names = name_panels(figure, paper, [name for name, _ in runs])
+    note, slices = shared_and_own([slice_text(at(maps, epochs[-1])) for _, maps in runs])
     for done, epoch in enumerate(epochs):
-        for (name, maps), ax in zip(runs, axes):
+        for (_, maps), name, where, ax in zip(runs, names, slices, axes):
             # Removing what was drawn is much quicker than clearing the Axes, ticks and all.
-            for artist in [*ax.images, *ax.collections, *ax.lines]:
+            for artist in [*ax.images, *ax.collections, *ax.lines, *ax.patches]:
                 artist.remove()
             draw_map(region_map := at(maps, epoch), ax, style)
-            ax.set_title(
-                f"{shortened(name, 50)}\n{stage_of(region_map)}: {ax.get_title()}", fontsize=10, y=1.0
-            )
-        if done == 0:
-            add_legend(figure, axes)
+            stage = stage_text(region_map, len(maps))
+            set_caption(ax, name, where, joined(stage, ax.get_title(), by=": "), y=1.0)
+        if done == 0:  # only once, or the frame would shift with each title
+            add_grey_key(axes[-1], style.coloring(region_map))
+            add_legend(figure, axes, note)
+            lay_out(figure)
         figure.canvas.draw()
-        figure.set_layout_engine("none")  # or the frame would shift with each title
         yield np.array(figure.canvas.buffer_rgba())[..., :3]  # type: ignore[attr-defined]
         progress((done + 1) / len(epochs))
 

@@ -1,15 +1,21 @@
 """Figures that compare two maps."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from ..episodes.known import axis_names
 from ..measure.comparison import action_difference, log_areas
 from ..regions.region_map import RegionMap
 from ..store.reader import MapSource, as_map
-from .maps import current_axes, literal
+from .figures import Panel, are_alike, shared_and_own, shared_scale
+from .layout import add_legend, letters_across, literal, new_figure, set_caption, set_heading
+from .maps import current_axes, draw_map
+from .style import MapStyle, Paper
+from .words import cells_name, distinct_names, joined, slice_text
 
 _MOST_STEPS = 5000
 
@@ -64,9 +70,35 @@ def plot_area_distributions(
         areas = log_areas(region_map)
         ranks = np.unique(np.linspace(0, len(areas) - 1, _MOST_STEPS).round().astype(int))
         lines += ax.step(10 ** np.r_[areas[0], areas[ranks]], np.r_[0, ranks + 1] / len(areas), where="post")
-    cells = "regions" if all(each.cell_kind == "linear" for each in maps) else "regions or sign cells"
+    cells = cells_name(each.cell_kind for each in maps)
     ax.set(xscale="log", xlabel="area ÷ window area", ylabel=f"share of {cells} this small")
     ax.grid(alpha=0.25)
     if labels:
         ax.legend(lines, [literal(label) for label in labels], loc="upper left")
     return ax
+
+
+def comparison_figure(panels: Sequence[Panel], with_actions: bool, style: MapStyle, paper: Paper) -> Figure:
+    """Both maps, where their actions differ, and the sizes of their regions."""
+    figure, axes = new_figure(2, 2, 4.8, 4.0, paper)
+    first, second = maps = [panel.region_map for panel in panels]
+    if are_alike(maps) and (scale := shared_scale(maps, style)):
+        style = replace(style, limits=scale.colors.get_clim())
+    names = distinct_names([panel.caption for panel in panels], letters_across(figure, panel=True) - 3)
+    note, slices = shared_and_own([slice_text(each) for each in maps])
+    for panel, letter, name, where, ax in zip(panels, "AB", names, slices, axes[0]):
+        draw_map(panel.region_map, ax, style)
+        set_caption(ax, f"{letter}: {name}", where, joined(panel.stage, ax.get_title(), by=": "))
+    is_mixed = first.cell_kind != second.cell_kind
+    labels = [letter + f" ({cells_name([each.cell_kind])})" * is_mixed for letter, each in zip("AB", maps)]
+    plot_area_distributions(maps, axes[1, 1], labels=labels)
+    if with_actions:
+        ax = plot_action_difference(first, second, axes[1, 0])
+        ax.set(xlabel=axes[0, 0].get_xlabel(), ylabel=axes[0, 0].get_ylabel())
+        set_caption(ax, ax.get_title())
+    else:
+        axes[1, 0].set_axis_off()
+        axes[1, 0].text(0.5, 0.5, "No states or actions in common", ha="center")
+    set_heading(figure, paper)
+    add_legend(figure, list(axes[0]), note)
+    return figure

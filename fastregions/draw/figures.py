@@ -1,37 +1,27 @@
-"""Whole figures for the commands: panels of maps, curves and comparisons."""
+"""Panels of maps, on one colour scale."""
 
-import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 
 from ..errors import SettingsError
 from ..policy.policy import action_width
 from ..regions.region_map import RegionMap
-from ..space.window import pixel_centres
-from ..support.atomic import replacing
 from ..support.progress import Progress, unwatched
-from ..support.text import Row
-from .colors import scale_for
-from .comparison import plot_action_difference, plot_area_distributions
-from .curves import plot_measure
-from .maps import draw_map, label_colorbar, literal
+from .colors import extremes, scale_for
+from .layout import USUAL_PAPER, add_legend, letters_across, new_figure, set_caption, set_heading
+from .maps import add_colorbar, draw_map
 from .modes import Coloring
-from .raster import field_image, zoomed_view
-from .shapes import Group
-from .style import MapStyle
+from .raster import zoomed_view
+from .style import MapStyle, Paper
+from .words import distinct_names, joined, slice_text
 
 _MOST_PANELS = 144
-_CURVES = ("n_regions", "visited", "ratio")
+_SCALE_SIDE = 96
 
 
 class Panel(NamedTuple):
@@ -46,31 +36,6 @@ class SharedScale(NamedTuple):
     meaning: Coloring
 
 
-def new_figure(rows: int, columns: int, width: float, height: float, dpi: int = 150) -> tuple[Figure, Any]:
-    """A figure of `rows` × `columns` Axes, each about `width` × `height` inches. It needs no display."""
-    figure = Figure((columns * width + 0.6, rows * height + 0.7), dpi, layout="constrained")
-    FigureCanvasAgg(figure)
-    return figure, figure.subplots(rows, columns, squeeze=False)
-
-
-def save_figure(figure: Figure, path: Path, progress: Progress = unwatched) -> None:
-    groups, drawn = figure.findobj(Group), count(1)
-    for group in groups:
-        group.set_visible(False)
-    if groups:  # matplotlib would draw them all once more just to lay the figure out
-        figure.draw_without_rendering()
-        figure.set_layout_engine(None)
-    for group in groups:
-        group.set_visible(True)
-        group.on_drawn = lambda: progress(min(1.0, next(drawn) / len(groups)))  # type: ignore[method-assign]
-    with replacing(path) as temporary:
-        figure.savefig(temporary, format=path.suffix[1:].lower())
-
-
-def shortened(name: str, length: int) -> str:
-    return literal(name if len(name) <= length else f"…{name[1 - length :]}")
-
-
 def shared_scale(maps: Sequence[RegionMap], style: MapStyle) -> SharedScale | None:
     """One colour scale for several maps, or None for patterns."""
     if style.color == "pattern":
@@ -78,102 +43,78 @@ def shared_scale(maps: Sequence[RegionMap], style: MapStyle) -> SharedScale | No
     found, categories, labels, names = [], 0, set(), set()
     for region_map in maps:
         colors = style.coloring(region_map)
-        view = zoomed_view(region_map.window, style.x, style.y)
-        values = colors.per_region
-        if colors.field:
-            values = field_image(colors.field, pixel_centres(view.x, 96), pixel_centres(view.y, 96))
-        found.append(np.ravel(colors.limits or np.asarray(values)))
+        found.append(extremes(colors, zoomed_view(region_map.window, style.x, style.y), _SCALE_SIDE))
         categories = max(categories, colors.categories)
         labels.add(colors.label)
         names.add(colors.names)
-    scale = scale_for(colors._replace(limits=None, categories=categories), np.concatenate(found))
-    label = colors.label if len(labels) == 1 else style.color
     colors = colors._replace(
-        label=label, categories=categories, names=colors.names if len(names) == 1 else None
+        label=colors.label if len(labels) == 1 else style.color,
+        limits=style.shading.clim,
+        categories=categories,
+        names=colors.names if len(names) == 1 else None,
     )
-    return SharedScale(scale, colors)
+    return SharedScale(scale_for(colors, np.concatenate(found)), colors)
+
+
+def are_alike(maps: Sequence[RegionMap]) -> bool:
+    """Whether their colours mean the same, so that they can share a scale."""
+    return len({(each.policy.head.discrete, action_width(each.policy)) for each in maps}) == 1
 
 
 def share_colorbar(figure: Figure, axes: Any, maps: Sequence[RegionMap], style: MapStyle) -> MapStyle:
     """Add one colour bar for all the maps. Returns the style that puts each on its scale."""
     if (scale := shared_scale(maps, style)) is None:
         return style
-    label_colorbar(figure.colorbar(scale.colors, ax=axes, aspect=20 * len(axes)), scale.meaning)
+    add_colorbar(
+        figure, axes, scale.colors, scale.meaning, style, aspect=20 * len(axes), pad=0.04 / axes.shape[1]
+    )
     return replace(style, limits=scale.colors.get_clim(), colorbar=False)
 
 
-def add_legend(figure: Figure, axes: Sequence[Axes]) -> None:
-    entries = {label: handle for ax in axes for handle, label in zip(*ax.get_legend_handles_labels())}
-    entries = dict(sorted(entries.items(), key=lambda entry: not entry[0].startswith("layer")))
-    if entries:
-        columns = min(len(entries), int(figure.get_figwidth() / 1.35))
-        legend = figure.legend(
-            entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False, fontsize=9
-        )
-        for line in legend.get_lines():
-            line.set(linewidth=1.5, alpha=1.0)
+def shared_and_own(texts: Sequence[str]) -> tuple[str, list[str]]:
+    """What all the panels would say is said once."""
+    return (texts[0], [""] * len(texts)) if len(set(texts)) == 1 else ("", list(texts))
+
+
+def name_panels(figure: Figure, paper: Paper, names: Sequence[str]) -> list[str]:
+    """Returns each panel's name. One that they all have becomes the heading."""
+    shared, own = shared_and_own(names)
+    set_heading(figure, paper, distinct_names([shared], int(0.9 * letters_across(figure)))[0])
+    return distinct_names(own, letters_across(figure, panel=True))
 
 
 def map_figure(
-    panels: Sequence[Sequence[Panel]], style: MapStyle, dpi: int = 150, progress: Progress = unwatched
+    rows: Sequence[Sequence[Panel]],
+    style: MapStyle,
+    paper: Paper = USUAL_PAPER,
+    progress: Progress = unwatched,
 ) -> Figure:
-    """Rows of maps."""
-    rows, columns = len(panels), max(map(len, panels))
-    if rows * columns > _MOST_PANELS:
-        raise SettingsError(
-            f"{rows * columns} panels are too many for a figure. Choose fewer, or write a GIF."
-        )
-    side = 6.0 if rows * columns == 1 else 4.4 if columns <= 2 and rows <= 2 else 3.2
-    figure, axes = new_figure(rows, columns, side * 1.08, side * 0.92, dpi)
-    maps = [panel.region_map for row in panels for panel in row]
-    # Panels share a scale, unless they differ in what the colours would mean.
-    alike = len({(each.policy.head.discrete, action_width(each.policy)) for each in maps}) == 1
-    layered = any(panel.layer for row in panels for panel in row)
-    if len(maps) > 1 and alike and not layered:
-        style = share_colorbar(figure, axes, maps, style)
-    drawn = count(1)
-    for row, row_axes in zip(panels, axes):
-        for panel, ax in zip(row, row_axes):
-            draw_map(panel.region_map, ax, style, panel.layer)
-            stage = [panel.stage] * bool(panel.stage) + [f"layer {panel.layer}"] * bool(panel.layer)
-            title = f"{', '.join(stage)}: {ax.get_title()}" if stage else ax.get_title()
-            ax.set_title(f"{shortened(panel.caption, int(side * 12))}\n{title}", fontsize=10)
-            if len({each.window for each in maps}) == 1:
-                ax.label_outer()
-            progress(next(drawn) / len(maps))
-        for ax in row_axes[len(row) :]:
-            ax.set_visible(False)
-    add_legend(figure, list(axes.flat))
-    return figure
-
-
-def curves_figure(rows: Sequence[Row]) -> Figure:
-    """Generated, visited and ratio against epoch. Files that differ only in a seed number form one line."""
-    groups = defaultdict(list)
-    for row in rows:
-        groups[re.sub(r"seed([-_]?)\d+", r"seed\1*", row["file"])].append(row)
-    measures = [name for name in _CURVES if any(row[name] is not None for row in rows)]
-    figure, axes = new_figure(1, len(measures), 4.0 if len(measures) > 1 else 6.0, 3.2 + 0.2 * len(groups))
-    for measure, ax in zip(measures, axes[0]):
-        for group in groups.values():
-            plot_measure(group, measure, ax)
-    counts = [len({row["file"] for row in group}) for group in groups.values()]
-    labels = [
-        shortened(name, 50) + f" (mean ± std of {size})" * (size > 1) for name, size in zip(groups, counts)
-    ]
-    figure.legend(axes[0, 0].lines, labels, loc="outside lower center", frameon=False, fontsize=9)
-    return figure
-
-
-def comparison_figure(first: Panel, second: Panel, with_actions: bool, vector: bool) -> Figure:
-    figure, axes = new_figure(2, 2, 4.8, 4.0)
-    for panel, letter, ax in zip((first, second), "AB", axes[0]):
-        draw_map(panel.region_map, ax, MapStyle(color="action", vector=vector))
-        ax.set_title(f"{letter}: {shortened(panel.caption, 40)}\n{ax.get_title()}", fontsize=10)
-    plot_area_distributions([first.region_map, second.region_map], axes[1, 1], labels=["A", "B"])
-    if with_actions:
-        plot_action_difference(first.region_map, second.region_map, axes[1, 0])
-    else:
-        axes[1, 0].set_axis_off()
-        axes[1, 0].text(0.5, 0.5, "No states or actions in common", ha="center")
+    panels, columns = [panel for row in rows for panel in row], max(map(len, rows))
+    if len(panels) > _MOST_PANELS:
+        raise SettingsError(f"{len(panels)} panels are too many for a figure. Choose fewer, or write a GIF.")
+    side = 6.0 if len(panels) == 1 else 4.4 if columns <= 2 and len(rows) <= 2 else 3.2
+    figure, grid = new_figure(len(rows), columns, side * 1.08, side * 0.92, paper)
+    maps = [panel.region_map for panel in panels]
+    if len(maps) > 1 and are_alike(maps) and not any(panel.layer for panel in panels):
+        style = share_colorbar(figure, grid, maps, style)
+    names = name_panels(figure, paper, [panel.caption for panel in panels])
+    note, slices = shared_and_own([slice_text(each) for each in maps])
+    frames = {
+        (each.window.x, each.window.y, style.axis_labels.names(each.policy, each.window)) for each in maps
+    }
+    places = [(row, column) for row, each in enumerate(rows) for column in range(len(each))]
+    for done, (panel, (row, column)) in enumerate(zip(panels, places)):
+        ax = draw_map(panel.region_map, grid[row, column], style, panel.layer)
+        stage = joined(panel.stage, f"layer {panel.layer}" * bool(panel.layer))
+        set_caption(ax, names[done], slices[done], joined(stage, ax.get_title(), by=": "))
+        if len(frames) == 1 and column:
+            ax.set_ylabel("")
+            ax.tick_params(labelleft=False)
+        if len(frames) == 1 and (row + 1, column) in places:
+            ax.set_xlabel("")
+            ax.tick_params(labelbottom=False)
+        progress((done + 1) / len(panels))
+    for place in set(np.ndindex(grid.shape)) - set(places):
+        grid[place].set_axis_off()
+    add_legend(figure, list(grid.flat), note)
     return figure

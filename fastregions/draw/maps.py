@@ -4,14 +4,11 @@ import logging
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colorbar import Colorbar
 from matplotlib.ticker import MaxNLocator
 
 from .. import mapping
-from ..episodes.known import axis_names
 from ..errors import SettingsError
 from ..measure.comparison import affordable_side
 from ..policy.policy import Policy
@@ -19,22 +16,19 @@ from ..regions.polygons import regions_in_view
 from ..regions.region_map import RegionMap
 from ..space.window import Range, Window, pixel_centres
 from ..store.reader import MapSource, as_map
-from ..support.text import printable
+from ..support.arrays import Array
 from . import overlays
-from .colors import region_colors, scale_for
+from .colors import NOTHING, region_colors, scale_for
+from .layout import literal, wrapped
 from .modes import MODES, Coloring
 from .raster import field_image, label_image, zoomed_view
 from .shapes import add_polygons
-from .style import MapStyle, count_text
+from .style import MapStyle, Shading
+from .words import count_text, slice_text
 
 _MOST_PIXELS, _MOST_FIELD_PIXELS = 4096, 768
 _MANY_POLYGONS = 100_000
 _log = logging.getLogger("fastregions")
-
-
-def literal(text: object) -> str:
-    """Users' text as matplotlib should show it: no mathematics, no control characters."""
-    return printable(text).replace("$", r"\$")
 
 
 def current_axes(ax: Axes | None) -> Axes:
@@ -76,6 +70,7 @@ def plot_map(
     limits: tuple[float, float] | None = None,
     vector: bool = False,
     colorbar: bool = True,
+    cmap: str | None = None,
 ) -> Axes:
     """Draw a map.
 
@@ -92,6 +87,7 @@ def plot_map(
         limits: The ends of the colour scale.
         vector: Draw true polygons, for SVG and PDF, rather than an image.
         colorbar: Add one, unless colours are patterns.
+        cmap: The name of a matplotlib colour map, in place of the mode's own.
 
     Returns:
         The Axes.
@@ -108,11 +104,17 @@ def plot_map(
         trajectories=trajectories,
         saturation=saturation,
         decisions=decisions,
+        shading=Shading(cmap),
         limits=limits,
         vector=vector,
         colorbar=colorbar,
     )
-    return draw_map(as_map(region_map), current_axes(ax), style, layer)
+    region_map = as_map(region_map)
+    ax = draw_map(region_map, current_axes(ax), style, layer)
+    if where := slice_text(region_map):
+        letters = int(ax.get_window_extent().width / ax.figure.dpi * 14)
+        ax.set_title(wrapped([ax.get_title(), where], max(letters, 20)), fontsize=9)
+    return ax
 
 
 def draw_map(region_map: RegionMap, ax: Axes, style: MapStyle, layer: int | None = None) -> Axes:
@@ -120,9 +122,7 @@ def draw_map(region_map: RegionMap, ax: Axes, style: MapStyle, layer: int | None
     outlined = region_map if layer is None else after_layer(region_map, layer)
     painted = region_map if MODES[style.color].of_output else outlined
     colors = style.coloring(painted)
-    if style.by_layer and style.color == "pattern":  # pale, so that the lines' own colours stand out
-        colors = colors._replace(per_region=np.asarray(colors.per_region) // 3 + 170)
-    scale = _paint(ax, painted, view, colors, style.vector)
+    scale = _paint(ax, painted, view, colors, style)
     if style.by_layer or style.boundaries or (style.boundaries is None and outlined.polygons):
         overlays.draw_boundaries(ax, outlined, view, style.by_layer, style.vector)
     if style.saturation:
@@ -131,17 +131,18 @@ def draw_map(region_map: RegionMap, ax: Axes, style: MapStyle, layer: int | None
         overlays.draw_decisions(ax, region_map, view)
     if style.trajectories:
         overlays.draw_trajectories(ax, region_map)
-    names, title = (
-        axis_names(region_map.policy, region_map.window),
-        count_text(outlined) + " in all" * (view != region_map.window),
-    )
+    names = style.axis_labels.names(region_map.policy, region_map.window)
+    title = count_text(outlined) + " in all" * (view != region_map.window)
     ax.set(xlim=view.x, ylim=view.y, xlabel=literal(names[0]), ylabel=literal(names[1]), title=title)
     if style.colorbar and scale:
-        label_colorbar(ax.figure.colorbar(scale, ax=ax), colors)
+        add_colorbar(ax.figure, ax, scale, colors, style)
     return ax
 
 
-def label_colorbar(bar: Colorbar, colors: Coloring) -> None:
+def add_colorbar(
+    figure: Any, axes: Any, scale: ScalarMappable, colors: Coloring, style: MapStyle, **placing: Any
+) -> None:
+    bar = figure.colorbar(scale, ax=axes, extend="both" if style.shading.clim else "neither", **placing)
     bar.set_label(literal(colors.label))
     if colors.names:
         bar.set_ticks(range(len(colors.names)), labels=[literal(name) for name in colors.names])
@@ -149,8 +150,14 @@ def label_colorbar(bar: Colorbar, colors: Coloring) -> None:
         bar.set_ticks(MaxNLocator(integer=True))
 
 
+def add_grey_key(ax: Axes, colors: Coloring, values: Array | None = None) -> None:
+    """If grey means something in this mode, and any of the values is grey."""
+    if colors.nothing and (values is None or (values <= 0).any()):
+        ax.plot([], [], "s", color=NOTHING, ms=9, mec="#777777", mew=0.5, label=colors.nothing)
+
+
 def _paint(
-    ax: Axes, region_map: RegionMap, view: Window, colors: Coloring, vector: bool
+    ax: Axes, region_map: RegionMap, view: Window, colors: Coloring, style: MapStyle
 ) -> ScalarMappable | None:
     placing: dict[str, Any] = {"origin": "lower", "extent": (*view.x, *view.y), "aspect": "auto"}
     if colors.field:
@@ -164,9 +171,13 @@ def _paint(
             interpolation="nearest",
             **placing,
         )
+        add_grey_key(ax, colors, values)
         return shades
     rgb, scale = region_colors(colors)
-    if vector and region_map.polygons:
+    add_grey_key(ax, colors, colors.per_region)
+    if style.by_layer and style.color == "pattern":  # pale, so that the lines' own colours stand out
+        rgb = rgb // 3 + 170
+    if style.vector and region_map.polygons:
         regions = regions_in_view(region_map.polygons, view)
         if len(regions) > _MANY_POLYGONS:
             size = f"{len(regions):,} polygons make an SVG of about {len(regions) * 300 / 1e6:,.0f} MB"

@@ -19,6 +19,7 @@ from ..regions.region_map import RegionMap
 from ..space.window import in_unit_square
 from ..support.arrays import Array
 from .raster import label_image
+from .words import cell_name
 
 _DENSITY_BINS = 32
 
@@ -29,28 +30,30 @@ class Coloring(NamedTuple):
     label: str
     per_region: Array | None = None
     field: Callable[[Array], Array] | None = None
-    colormap: str = "viridis"
+    colormap: str | None = None  # by default viridis, or for categories and patterns their own colours
     logarithmic: bool = False
     limits: tuple[float, float] | None = None
     categories: int = 0
     bins: Array | None = None  # the square grid over the window that `field` reads, if it reads one
     names: tuple[str, ...] | None = None  # of the categories
     passes: int = 1  # roughly what `field` costs a point, in forward passes
+    nothing: str | None = None  # what a value of 0 means, which a logarithmic scale shows grey
+
+    @property
+    def has_scale(self) -> bool:
+        is_colors = self.per_region is not None and self.per_region.ndim == 2
+        return not self.categories and not is_colors
 
 
 class Mode(NamedTuple):
     """The viewer gets values per region, or bins, as they are.
 
-    For any other it needs a field in `paint.js`.
+    For any other it needs a field in `fields.js`.
     """
 
     coloring: Callable[[RegionMap, int], Coloring]
     per_action: bool = False  # whether `--component` chooses among several
     of_output: bool = False  # if so, it shows the whole network even beside the first layers' boundaries
-
-
-def _cell(region_map: RegionMap) -> str:
-    return "region" if region_map.cell_kind == "linear" else "sign cell"
 
 
 def _pattern(region_map: RegionMap, component: int) -> Coloring:
@@ -90,7 +93,9 @@ def _action(region_map: RegionMap, component: int) -> Coloring:
 
 def _std(region_map: RegionMap, component: int) -> Coloring:
     colors = _one_of(region_map.policy.std, "std", region_map, component)
-    return colors._replace(label=f"std of {colors.label}")
+    return colors._replace(
+        label=f"std of {colors.label}" + ", before tanh" * (region_map.policy.head.kind == "tanh")
+    )
 
 
 def _probability(region_map: RegionMap, component: int) -> Coloring:
@@ -115,10 +120,8 @@ def _output(region_map: RegionMap, component: int) -> Coloring:
 
 
 def _gain(region_map: RegionMap, component: int) -> Coloring:
-    colors, policy = (
-        Coloring("gain ‖K‖ of the output, before the head", colormap="magma", logarithmic=True),
-        region_map.policy,
-    )
+    label, policy = "gain ‖K‖ of the output, before the head", region_map.policy
+    colors = Coloring(label, colormap="magma", logarithmic=True, nothing="gain 0")
     if policy.piecewise_linear:
         return colors._replace(per_region=law_summary(region_map).gains)
     return colors._replace(
@@ -143,7 +146,7 @@ def _curvature(region_map: RegionMap, component: int) -> Coloring:
 
 
 def _area(region_map: RegionMap, component: int) -> Coloring:
-    return Coloring(f"{_cell(region_map)} area", region_map.areas, logarithmic=True)
+    return Coloring(f"{cell_name(region_map)} area", region_map.areas, logarithmic=True)
 
 
 def _density(region_map: RegionMap, component: int) -> Coloring:
@@ -154,16 +157,16 @@ def _density(region_map: RegionMap, component: int) -> Coloring:
         return np.asarray(grid[bins[:, 1].astype(int), bins[:, 0].astype(int)])
 
     return Coloring(
-        f"{_cell(region_map)}s per unit area", None, look_up, "cividis", logarithmic=True, bins=grid
+        f"{cell_name(region_map)}s per unit area", None, look_up, "cividis", logarithmic=True, bins=grid
     )
 
 
 def _visits(region_map: RegionMap, component: int) -> Coloring:
     if (visits := visits_per_region(region_map)) is None:
         raise SettingsError("it has no episodes, so no visits. Map again with --env or --trajectories.")
-    return Coloring(
-        f"states in the {_cell(region_map)}", visits.astype(float), colormap="plasma", logarithmic=True
-    )
+    name = cell_name(region_map)
+    colors = Coloring(f"visits: states in the {name}", visits.astype(float), logarithmic=True)
+    return colors._replace(colormap="plasma", nothing="not visited")
 
 
 MODES = {

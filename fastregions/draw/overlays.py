@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 import numpy as np
-from matplotlib import colormaps, rc_context
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.patheffects import withStroke
@@ -15,13 +15,14 @@ from ..regions.adjacency import shared_edges
 from ..regions.polygons import regions_in_view, subset
 from ..regions.region_map import RegionMap
 from ..regions.welding import welded
-from ..space.window import Window, in_unit_square, lies_on, projected_path
+from ..space.window import Window, in_unit_square, projected_path
 from ..support.arrays import Array
+from .colors import LINE_COLORS
 from .raster import field_image, label_image
 from .shapes import add_segments, add_union
+from .words import trajectory_name
 
 _CONTOUR_GRID, _MOST_EDGE_PIXELS = 384, 700
-_LAYER_COLORS = (0, 3, 2, 1, 4, 9, 5, 6, 8, 7)
 _BINS = 32
 _SHADES = 4  # steps of opacity to each halving
 _MOST_OUTLINED = 200_000  # regions in view, on a picture made of pixels
@@ -83,7 +84,7 @@ def draw_boundaries(ax: Axes, region_map: RegionMap, view: Window, by_layer: boo
     layers = _layer_of(region_map, pairs) if by_layer else np.zeros(len(pairs), int)
     shades = np.round(np.log2(opacity) * _SHADES)
     for layer in np.unique(layers).tolist():
-        color = colormaps["tab10"](_LAYER_COLORS[layer % len(_LAYER_COLORS)]) if by_layer else "#1a1a1a"
+        color = LINE_COLORS[layer % len(LINE_COLORS)] if by_layer else "#1a1a1a"
         color = "black" if layer == depth else color
         style = {
             "edgecolors": color,
@@ -96,7 +97,7 @@ def draw_boundaries(ax: Axes, region_map: RegionMap, view: Window, by_layer: boo
                 ax, ends[(layers == layer) & (shades == shade)], alpha=2 ** (shade / _SHADES), **style
             )
         if by_layer:
-            ax.plot([], [], color=color, label="input clip" if layer == depth else f"layer {layer + 1}")
+            ax.plot([], [], "-", color=color, label="input clip" if layer == depth else f"layer {layer + 1}")
 
 
 def draw_trajectories(ax: Axes, region_map: RegionMap) -> None:
@@ -108,15 +109,13 @@ def draw_trajectories(ax: Axes, region_map: RegionMap) -> None:
         projected_path(window, trajectories.states[rows])
         for rows in trajectories.episodes(deterministic=True)
     ]
-    name = "trajectory" if lies_on(window, trajectories.states) else "trajectory, projected"
+    name = trajectory_name(region_map)
     for index, path in enumerate(paths):
-        ax.plot(
-            *path.T, color="black", linewidth=1.2, path_effects=halo, zorder=4, label=None if index else name
-        )
+        ax.plot(*path.T, "k-", linewidth=1.2, path_effects=halo, zorder=4, label=None if index else name)
     marks = [("start", "o", "#1746d1", 6.0, [path[0] for path in paths])]
     if goal := region_map.policy.info.goal:
         marks.append(("goal", "*", "#e0161b", 14, list(window.project([goal]))))
-    marks.append(("end", "o", "black", 4.5, [path[-1] for path in paths]))
+    marks.append(("end", "s", "black", 4.5, [path[-1] for path in paths]))
     for label, marker, color, size, points in marks:
         ax.plot(
             *np.transpose(points), marker, color=color, ms=size, mec="white", mew=0.6, zorder=5, label=label

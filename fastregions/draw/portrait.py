@@ -1,37 +1,39 @@
 """A closed loop's phase portrait, and how it changes over a run."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from .. import control, mapping
-from ..control.outcomes import DIVERGED, ELSEWHERE, MOVING, OTHER_ENDS, TERMINATED, Outcomes
-from ..episodes.known import axis_names
+from ..control.outcomes import Outcomes
 from ..errors import SettingsError
 from ..regions.polygons import Polygons
 from ..regions.region_map import RegionMap
 from ..space.window import pixel_centres
 from ..support.text import Row
-from .figures import add_legend, new_figure, shortened
-from .maps import current_axes, draw_map, literal
+from .basins import BASIN_COLORS, basin_keys
+from .colors import named_colormap
+from .figures import name_panels
+from .layout import add_legend, literal, new_figure, set_caption
+from .maps import current_axes, draw_map
 from .overlays import draw_boundaries
 from .shapes import add_union
-from .style import MapStyle
+from .style import AxisLabels, MapStyle, Paper, Shading
+from .words import slice_text
 
 if TYPE_CHECKING:
     from ..control.loop import ClosedLoop
 
-_OTHER_COLORS = {MOVING: "#ececec", TERMINATED: "#c9e9c0", DIVERGED: "#f6cccc", ELSEWHERE: "#e9e2cd"}
-_BASIN_COLORS = ("#c3dcf3", "#fbdcb4", "#ddd0ee", "#c5ece6", "#f7d3e8", "#eeeeb4")
 # A kind's last word: its marker. The fill shows stability.
 _MARKERS = {"node": "o", "focus": "D", "saddle": "X", "sliding": "s", "line": "P", "area": "P"}
 _FILLS = {True: "black", False: "white", None: "#9a9a9a"}
+_REACHING = "#882255"  # darker than any basin
 _FLOW_SIDE = 96
 
 
@@ -69,7 +71,7 @@ def plot_portrait(
 
 
 def _frame(ax: Axes, loop: "ClosedLoop", title: str) -> None:
-    names = axis_names(loop.policy, loop.window)
+    names = AxisLabels().names(loop.policy, loop.window)
     ax.set(xlim=loop.window.x, ylim=loop.window.y, xlabel=literal(names[0]), ylabel=literal(names[1]))
     ax.set_title(title, fontsize=10)
 
@@ -81,14 +83,9 @@ def _show(ax: Axes, loop: "ClosedLoop", image: Any, **style: Any) -> Any:
 
 def _draw_basins(ax: Axes, loop: "ClosedLoop", outcomes: Outcomes) -> None:
     image = np.zeros((*outcomes.basin.shape, 3))
-    for place, (code, share) in enumerate(
-        sorted(outcomes.shares.items(), key=lambda entry: (entry[0] < 0, -entry[1]))
-    ):
-        color = _OTHER_COLORS.get(code) or _BASIN_COLORS[place % len(_BASIN_COLORS)]
-        image[outcomes.basin == code] = to_rgb(color)
-        if code < 0 or place < len(_BASIN_COLORS):
-            name = OTHER_ENDS.get(code) or f"basin of no. {code}"
-            ax.plot([], [], "s", color=color, ms=9, mec="#777777", mew=0.5, label=f"{name}: {share:.1%}")
+    for key in basin_keys(outcomes):
+        image[np.isin(outcomes.basin, key.codes)] = to_rgb(key.color)
+        ax.plot([], [], "s", color=key.color, ms=9, mec="#777777", mew=0.5, label=key.label)
     _show(ax, loop, image)
 
 
@@ -124,8 +121,9 @@ def _draw_equilibria(ax: Axes, loop: "ClosedLoop") -> None:
         )
 
 
-def _draw_values(ax: Axes, loop: "ClosedLoop", values: Any, title: str, colormap: str) -> None:
-    ax.figure.colorbar(_show(ax, loop, values, cmap=colormaps[colormap].with_extremes(bad="#ececec")), ax=ax)
+def _draw_values(ax: Axes, loop: "ClosedLoop", values: Any, title: str, shading: Shading) -> None:
+    image = _show(ax, loop, values, cmap=named_colormap(shading.cmap or "viridis"), clim=shading.clim)
+    ax.figure.colorbar(image, ax=ax, extend="both" if shading.clim else "neither")
     _frame(ax, loop, title)
 
 
@@ -150,7 +148,7 @@ def _draw_run(axes: Sequence[Axes], rows: Sequence[Row]) -> None:
         0,
         1,
         holds.tolist(),
-        color=_BASIN_COLORS[0],
+        color=BASIN_COLORS[0],
         transform=goal.get_xaxis_transform(),
         zorder=0,
         linewidth=0,
@@ -180,46 +178,53 @@ def portrait_figure(
     loop: "ClosedLoop",
     outcomes: Outcomes,
     caption: str,
+    style: MapStyle,
+    paper: Paper,
     run: Sequence[Row] = (),
     reaching: Polygons | None = None,
 ) -> Figure:
     """The portrait, each start's time and return, and below them the course of a run."""
     columns = 3 if run or outcomes.returns is not None else 2
-    figure, axes = new_figure(1 + bool(run), columns, 4.9, 4.2)
+    figure, axes = new_figure(1 + bool(run), columns, 4.9, 4.2, paper)
     plot_portrait(loop, axes[0, 0], outcomes=outcomes)
     if reaching is not None:
-        add_union(axes[0, 0], reaching, np.arange(len(reaching)), facecolor="#e0161b", alpha=0.45)
-        axes[0, 0].plot([], [], "s", color="#e0161b", alpha=0.45, ms=9, label="reaches the target")
-    _draw_values(axes[0, 1], loop, outcomes.time, "Steps to settle or end; grey if neither", "viridis")
+        add_union(axes[0, 0], reaching, np.arange(len(reaching)), facecolor=_REACHING, alpha=0.6)
+        axes[0, 0].plot([], [], "s", color=_REACHING, alpha=0.6, ms=9, label="reaches the target")
+    _draw_values(axes[0, 1], loop, outcomes.time, "Steps to settle or end; grey if neither", style.shading)
     if outcomes.returns is not None:
-        _draw_values(axes[0, 2], loop, outcomes.returns, "Return", "cividis")
+        _draw_values(axes[0, 2], loop, outcomes.returns, "Return", Shading(style.shading.cmap or "cividis"))
     elif columns == 3:
         axes[0, 2].set_axis_off()
     if run:
         _draw_run(axes[1], run)
-    figure.suptitle(shortened(caption, 90), fontsize=11)
+    x, y = map(literal, style.axis_labels.names(loop.policy, loop.window))
+    for ax in axes[0]:
+        ax.set(xlabel=x, ylabel=y)
+    name_panels(figure, paper, [caption])
     add_legend(figure, [axes[0, 0]])
     return figure
 
 
-def law_figure(region_map: RegionMap, caption: str, steepest: Any) -> Figure:
+def law_figure(region_map: RegionMap, caption: str, steepest: Any, style: MapStyle, paper: Paper) -> Figure:
     """With no dynamics: the action's pieces, and its gain. `steepest` is a state, or None."""
     head = region_map.policy.head
     has_gain = not head.discrete and head.kind != "beta"
-    figure, axes = new_figure(1, 1 + has_gain, 5.4, 4.6)
-    style = MapStyle(
-        "action", saturation=head.kind in ("clip", "tanh"), decisions=head.discrete, trajectories=False
+    figure, axes = new_figure(1, 1 + has_gain, 5.4, 4.6, paper)
+    style = replace(style, color="action", trajectories=False)
+    draw_map(
+        region_map,
+        axes[0, 0],
+        replace(style, saturation=head.kind in ("clip", "tanh"), decisions=head.discrete),
     )
-    draw_map(region_map, axes[0, 0], style)
+    set_caption(axes[0, 0], axes[0, 0].get_title())
     if has_gain:
-        draw_map(
-            region_map, axes[0, 1], MapStyle("action-gain", trajectories=False, boundaries=False)
-        ).set_title("")
+        style = replace(style, color="action-gain", boundaries=False, shading=Shading())
+        draw_map(region_map, axes[0, 1], style).set_title("")
     if steepest is not None:
         point = region_map.window.project(steepest[None])[0]
         axes[0, 1].plot(
             *point, "o", mfc="none", mec="#00d5ff", mew=1.5, ms=11, label="steepest", clip_on=False
         )
-    figure.suptitle(shortened(caption, 60), fontsize=11)
-    add_legend(figure, list(axes.flat))
+    name_panels(figure, paper, [caption])
+    add_legend(figure, list(axes.flat), slice_text(region_map))
     return figure

@@ -6,19 +6,21 @@ from matplotlib.figure import Figure
 
 from ..regions.region_map import RegionMap
 from ..support.progress import Progress
-from .figures import add_legend, new_figure, share_colorbar, shortened
+from .figures import name_panels, share_colorbar
+from .layout import add_legend, new_figure, set_caption
 from .maps import draw_map
-from .style import MapStyle
+from .style import MapStyle, Paper
+from .words import listed
 
-_MOST_VALUES_SHOWN = 12
 
-
-def slices_figure(maps: Sequence[RegionMap], caption: str, style: MapStyle, progress: Progress) -> Figure:
+def slices_figure(
+    maps: Sequence[RegionMap], caption: str, style: MapStyle, paper: Paper, progress: Progress
+) -> Figure:
     """There is a map for each pair of some axes, in the order of `itertools.combinations`."""
     order = list(dict.fromkeys(axis for each in maps for axis in each.window.axes))
     side, state = len(order) - 1, maps[0].window.at or ()
     size = 6.0 if side == 1 else 3.2
-    figure, axes = new_figure(side, side, size * 1.08, size * 0.95)
+    figure, axes = new_figure(side, side, size * 1.08, size * 0.95, paper)
     style = share_colorbar(figure, axes, maps, style)
     for ax in axes.flat:
         ax.set_axis_off()
@@ -28,14 +30,11 @@ def slices_figure(maps: Sequence[RegionMap], caption: str, style: MapStyle, prog
         ax.set_axis_on()
         draw_map(region_map, ax, style)
         ax.plot(
-            state[across], state[up], "P", color="#ffd500", ms=10, mec="black", zorder=6, label="shared state"
+            state[across], state[up], "P", color="white", ms=10, mec="black", zorder=6, label="shared state"
         )
-        ax.set_title(ax.get_title(), fontsize=10)
+        set_caption(ax, ax.get_title())
         ax.label_outer()
         progress(done / len(maps))
-    values = [f"{value:.3g}" for value in state[:_MOST_VALUES_SHOWN]] + ["…"] * (
-        len(state) > _MOST_VALUES_SHOWN
-    )
-    figure.suptitle(f"{shortened(caption, 60)}\nslices through ({', '.join(values)})", fontsize=10)
-    add_legend(figure, list(axes.flat))
+    name_panels(figure, paper, [caption])
+    add_legend(figure, list(axes.flat), f"Slices through ({listed([f'{value:.3g}' for value in state])})")
     return figure

@@ -29,6 +29,7 @@ class Environment(NamedTuple):
 
 _log = logging.getLogger("fastregions")
 _TURN, _SPIN = (-pi, pi), "angular velocity (rad/s)"
+_HOPPER_PARTS = ("torso", "thigh", "leg", "foot")
 _CAR = Environment(
     ("position (m)", "velocity (m/step)"),
     ("push left", "no push", "push right"),
@@ -68,6 +69,16 @@ ENVIRONMENTS = {
         ("push left", "push right"),
         {"x": (-2 * pi / 15, 2 * pi / 15), "y": (-3.5, 3.5), "axes": (2, 3), "at": (0, 0, 0, 0)},
     ),
+    "Hopper": Environment(
+        (
+            "height (m)",
+            *(f"{part} angle (rad)" for part in _HOPPER_PARTS),
+            *("forward velocity (m/s)", "upward velocity (m/s)"),
+            *(f"{part} {_SPIN}" for part in _HOPPER_PARTS),
+        ),
+        tuple(f"{part} torque (N m)" for part in _HOPPER_PARTS[1:]),
+        {"x": (-0.2, 0.2), "y": (-10, 10), "axes": (1, 7), "at": (1.25, *[0] * 10)},
+    ),
     "LunarLander": _LANDER,
     "LunarLanderContinuous": _LANDER,
     "MountainCar": _CAR,
@@ -82,16 +93,25 @@ ENVIRONMENTS = {
 }
 
 
+def _named_environment(policy: Policy) -> Environment | None:
+    return ENVIRONMENTS.get(re.sub(r"^.*:|-v\d+$", "", policy.info.env or ""))
+
+
 def known_environment(policy: Policy) -> Environment | None:
     """That of its `info.env`, in any version, if its states fit."""
-    found = ENVIRONMENTS.get(re.sub(r"^.*:|-v\d+$", "", policy.info.env or ""))
+    found = _named_environment(policy)
     return found if found and len(found.states) == policy.state_dim else None
 
 
 def state_names(policy: Policy) -> tuple[str, ...]:
-    known = known_environment(policy)
-    numbered = tuple(f"state[{axis}]" for axis in range(policy.state_dim))
-    return policy.info.state_names or (known.states if known else numbered)
+    if policy.info.state_names:
+        return policy.info.state_names
+    if known := _named_environment(policy):
+        # A critic's state may end in the action.
+        for actions in [(), *[known.continuous_actions or known.actions] * gives_values(policy)]:
+            if len(known.states + actions) == policy.state_dim:
+                return known.states + actions
+    return tuple(f"state[{axis}]" for axis in range(policy.state_dim))
 
 
 def action_names(policy: Policy) -> tuple[str, ...] | None:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..policy.policy import Policy
+from ..space.window import Window, curved_surface
 from ..support.arrays import Array
 from .point_mass import EPISODE_STEPS, GOAL, POINT_MASS, advance
 
@@ -65,3 +67,9 @@ PHYSICS = {
     "MountainCarContinuous-v0": Physics(_continuous_mountain_car, 2, 0, 999),
     "Pendulum-v1": Physics(_pendulum, 3, 0, 200, (1.0, 0.0, 0.0)),
 }
+
+
+def recorded_physics(policy: Policy, window: Window) -> str | None:
+    """The policy's environment, if it is one of these and the window may hold its whole state."""
+    is_whole = policy.state_dim == 2 or curved_surface(window)
+    return policy.info.env if policy.info.env in PHYSICS and is_whole else None

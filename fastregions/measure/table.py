@@ -78,7 +78,7 @@ class Measure(NamedTuple):
     compute: Callable[[Epoch], Any]  # None where it doesn't apply
     heading: str | None = None  # in the terminal's table, if it is shown there
     label: str | None = None  # on an axis, if its name won't do
-    curve: str | None = None  # in the viewer, if it is drawn there
+    meaning: str | None = None  # for the viewer, which draws the curves of those that have one
     minor: bool = False  # shown after the others
 
 
@@ -133,8 +133,13 @@ def _along(name: str, kind: str, words: str) -> Measure:
 
 _PATH_KINDS = {"own": "own path", "fixed": "final path", "random": "random actions", "lines": "random lines"}
 MEASURES = {
-    "n_regions": Measure(lambda epoch: epoch.map.n_regions, "regions", "generated regions", "generated"),
-    "n_sampled_regions": Measure(lambda epoch: epoch.map.n_sampled_regions, "on grid"),
+    "n_regions": Measure(
+        lambda epoch: epoch.map.n_regions,
+        "regions",
+        "generated regions",
+        "How many regions the window holds.",
+    ),
+    "n_sampled_regions": Measure(lambda epoch: epoch.map.n_sampled_regions, "on grid", "regions on the grid"),
     "n_missed_regions": Measure(_missed, "missed"),
     "n_plane_regions": Measure(_plane_regions, "whole plane"),
     "dead_units": Measure(
@@ -149,16 +154,22 @@ MEASURES = {
     "boundary_per_area": Measure(_boundary_per_area, "boundary/area", minor=True),
     "births": Measure(_births, "births", minor=True),
     "deaths": Measure(_deaths, "deaths", minor=True),
-    "return": Measure(lambda epoch: _mean_return(epoch, True), "return", curve="return"),
+    "return": Measure(
+        lambda epoch: _mean_return(epoch, True),
+        "return",
+        meaning="The sum of the deterministic episode's rewards.",
+    ),
     "sampled_return": Measure(lambda epoch: _mean_return(epoch, False)),
     "visited": Measure(
         lambda epoch: float(np.mean(epoch.visited)) if epoch.visited else None,
         "visited",
         "visited regions",
-        "visited",
+        "How many distinct regions hold the states of a sampled episode, on average.",
     ),
     "visited_std": Measure(lambda epoch: float(np.std(epoch.visited)) if epoch.visited else None, "±"),
-    "ratio": Measure(_ratio, "ratio", "visited ÷ generated", "visited ÷ generated"),
+    "ratio": Measure(
+        _ratio, "ratio", "visited ÷ generated", "The share of the regions that an episode uses."
+    ),
     **{
         f"{name}_{kind}": _along(name, kind, words)
         for kind, words in _PATH_KINDS.items()

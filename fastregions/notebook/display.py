@@ -3,16 +3,16 @@
 import html
 import io
 
-import numpy as np
-
 from .. import draw
-from ..draw.style import MapStyle
+from ..draw.style import MapStyle, Paper
+from ..draw.words import stage_text
 from ..jobs.inspecting import facts_of
 from ..policy.policy import Policy
-from ..regions.region_map import RegionMap, stage_of
+from ..regions.region_map import RegionMap
 from ..store.reader import MapFile, as_map
 from ..support.progress import unwatched
 from ..support.text import printable
+from ..viewer.loops import evenly_spread
 from ..viewer.packing import packed_size
 from ..viewer.page import Run, viewer_page
 
@@ -20,10 +20,8 @@ _MOST_BYTES = 8e6  # a notebook keeps what it shows
 
 
 def map_picture(region_map: RegionMap) -> bytes:
-    panel = draw.Panel(
-        region_map, region_map.policy.info.source, stage_of(region_map) * bool(region_map.epoch)
-    )
-    draw.map_figure([[panel]], MapStyle(), dpi=90).savefig(file := io.BytesIO(), format="png")
+    panel = draw.Panel(region_map, region_map.policy.info.source, stage_text(region_map))
+    draw.map_figure([[panel]], MapStyle(), Paper(dpi=90)).savefig(file := io.BytesIO(), format="png")
     return file.getvalue()
 
 
@@ -47,8 +45,9 @@ def viewer_frame(maps: MapFile) -> str:
     whole = "<code>fastregions render FILE -o view.html</code>"
     if not count:
         return f"<p>{html.escape(repr(maps))} is too large to show here. Index an epoch, or use {whole}.</p>"
-    epochs = [maps.epochs[place] for place in np.linspace(len(maps) - 1, 0, count).round().astype(int)[::-1]]
-    page = html.escape(viewer_page([Run(str(maps.path), maps, epochs)], MapStyle(), unwatched))
+    run = Run(str(maps.path), maps, evenly_spread(maps.epochs, count), n_loops=1)
+    page = html.escape(viewer_page([run], MapStyle(), unwatched))
     style = "width: 100%; height: 640px; border: 0"
-    frame = f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
+    rights = 'sandbox="allow-scripts allow-downloads" allow="clipboard-write"'
+    frame = f'<iframe {rights} style="{style}" srcdoc="{page}"></iframe>'
     return frame + f"<p>{count} of {len(maps):,} maps. For all, use {whole}.</p>" * (count < len(maps))

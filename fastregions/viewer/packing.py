@@ -2,30 +2,27 @@
 
 import base64
 import zlib
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from ..draw.modes import MODES, Coloring
 from ..draw.raster import label_image
-from ..draw.style import count_text
-from ..errors import FastRegionsError
+from ..draw.words import cell_name, count_text, trajectory_name
 from ..measure.laws import law_summary
-from ..measure.paths import own_paths
 from ..policy.head import ARRAY_FIELDS
 from ..policy.network import Network, Step
 from ..policy.policy import Policy
-from ..regions.region_map import RegionMap, stage_of
+from ..regions.region_map import RegionMap
 from ..space.expressions import Expression
-from ..space.window import Window, curved_surface, in_unit_square, projected_path
+from ..space.window import Window, curved_surface, in_unit_square, lies_on, projected_path
 from ..support.progress import Progress
 
 _MOST_SAMPLED_SIDE = 2048
+_MOST_STATE_VALUES = 1 << 19  # of a map's episodes. Later steps are drawn, but can't be stepped through
 Json = dict[str, Any]
 
 
-def _packed(values: Any, dtype: str) -> Json:
+def packed(values: Any, dtype: str) -> Json:
     raw = np.ascontiguousarray(values, dtype).tobytes()
     data = zlib.compress(raw, 6 if len(raw) < 1 << 22 else 2)
     return {"type": dtype, "data": base64.b64encode(data).decode()}
@@ -37,16 +34,16 @@ def _numbers(values: Any) -> Json | list[float]:
     if len(values) < 4 and np.isfinite(values).all():
         return list(values.tolist())
     with np.errstate(over="ignore"):
-        return _packed(values, "<f4" if (values.astype(np.float32) == values).all() else "<f8")
+        return packed(values, "<f4" if (values.astype(np.float32) == values).all() else "<f8")
 
 
 def _step(network: Network, number: int, step: Step) -> Json:
     terms = [[source, None if weight is None else _numbers(weight)] for source, weight in step.terms]
-    packed = {"makes": number, "terms": terms, "bias": _numbers(step.bias)}
+    entry = {"makes": number, "terms": terms, "bias": _numbers(step.bias)}
     if norm := step.norm:
-        packed["norm"] = vars(norm) | {"gain": _numbers(norm.gain), "shift": _numbers(norm.shift)}
+        entry["norm"] = vars(norm) | {"gain": _numbers(norm.gain), "shift": _numbers(norm.shift)}
     if activation := step.activation:
-        packed["activation"] = {
+        entry["activation"] = {
             "name": activation.name,
             "parameters": list(map(_numbers, activation.arguments)),
             "hinges": [
@@ -56,7 +53,7 @@ def _step(network: Network, number: int, step: Step) -> Json:
             "passes": activation.kind.passes,
             "firstBit": network.bit_ranges[number].start,
         }
-    return packed
+    return entry
 
 
 def pack_policy(policy: Policy) -> Json:
@@ -91,26 +88,47 @@ def _leaf(part: Expression) -> Any:
     return float(np.nan_to_num(part.number)) if part.operation == "number" else part.operation
 
 
-def colorings(region_map: RegionMap, per_action: bool) -> Iterator[tuple[str, int, Coloring]]:
-    """The modes that apply to it, with their components. Those of actions only if `per_action`."""
-    for name, mode in MODES.items():
-        for component in range(region_map.policy.network.n_outputs * per_action if mode.per_action else 1):
-            try:
-                yield name, component, mode.coloring(region_map, component)
-            except FastRegionsError:
-                break
+def pack_projection(window: Window) -> Json | None:
+    """For a flat window: a state's (u, v) is `rows @ state + offset`."""
+    if curved_surface(window):
+        return None
+    origin, basis = window.plane()
+    rows = np.linalg.pinv(basis).T / np.ptp([window.x, window.y], axis=1)[:, None]
+    return {"rows": rows.tolist(), "offset": in_unit_square(window.project([0 * origin]), window)[0].tolist()}
+
+
+def _episodes(region_map: RegionMap) -> Json:
+    """Each has `points` only if the page can't project its states."""
+    window, played, episodes = region_map.window, region_map.trajectories, []
+    if played is None:
+        return {"episodes": []}
+    room = _MOST_STATE_VALUES // region_map.policy.state_dim
+    for rows in played.episodes(deterministic=True):
+        states = played.states[rows]
+        kept, room = states[:room], max(0, room - len(states))
+        episodes.append({"length": len(states), "states": _numbers(kept)})
+        if played.rewards is not None:
+            episodes[-1]["rewards"] = packed(played.rewards[rows][: len(kept)], "<f4")
+        if len(kept) < len(states) or curved_surface(window):
+            points = in_unit_square(projected_path(window, states), window)
+            episodes[-1]["points"] = packed(points, "<f4" if len(kept) < len(states) else "<f8")
+    return {
+        "episodes": episodes,
+        "pathName": trajectory_name(region_map),
+        "projected": not lies_on(window, played.states),
+    }
 
 
 def _outlines(region_map: RegionMap) -> Json:
     if polygons := region_map.polygons:
         vertices = np.round(in_unit_square(polygons.vertices, region_map.window) * (2**32 - 1))
-        return {"vertices": _packed(vertices, "<u4"), "offsets": _packed(polygons.offsets, "<u4")}
+        return {"vertices": packed(vertices, "<u4"), "offsets": packed(polygons.offsets, "<u4")}
     height, width = (min(side, _MOST_SAMPLED_SIDE) for side in region_map.labels.shape)
     labels = label_image(region_map, region_map.window, width, height).ravel()
     starts = np.r_[0, np.flatnonzero(labels[1:] != labels[:-1]) + 1]
     runs = {
-        "labels": _packed(labels[starts], "<u4"),
-        "lengths": _packed(np.diff(np.r_[starts, labels.size]), "<u4"),
+        "labels": packed(labels[starts], "<u4"),
+        "lengths": packed(np.diff(np.r_[starts, labels.size]), "<u4"),
     }
     return {"grid": {"width": width, "height": height} | runs}
 
@@ -118,32 +136,25 @@ def _outlines(region_map: RegionMap) -> Json:
 def packed_size(region_map: RegionMap) -> float:
     """Roughly, in bytes."""
     per_region = 50 + region_map.n_bits / 200 + 14 * region_map.policy.network.n_outputs
-    return region_map.n_regions * per_region + 6 * region_map.policy.n_parameters + 10_000
+    played = region_map.trajectories
+    values = sum(played.states[rows].size for rows in played.episodes(deterministic=True)) if played else 0
+    numbers = 6 * region_map.policy.n_parameters + 12 * min(values, _MOST_STATE_VALUES)
+    return region_map.n_regions * per_region + numbers + 10_000
 
 
 def pack_map(region_map: RegionMap, progress: Progress) -> Json:
-    window, is_linear = region_map.window, region_map.cell_kind == "linear"
-    planes = law_summary(region_map, progress).planes if is_linear else None
-    shading: Json = {}
-    for name, _, colors in colorings(region_map, per_action=False):
-        if colors.bins is not None:
-            shading[name] = {"bins": _packed(colors.bins, "<f4")}
-        elif (values := colors.per_region) is not None:
-            shading[name] = (
-                {"rgb": _packed(values, "u1")} if values.ndim == 2 else {"perRegion": _packed(values, "<f4")}
-            )
+    # A sampled map's regions are only as fine as its grid, so the page runs the network instead.
+    planes = law_summary(region_map, progress).planes if region_map.polygons else None
     progress(1.0)
-    paths = [
-        in_unit_square(projected_path(window, path), window) for path in own_paths(region_map.trajectories)
-    ]
-    return _outlines(region_map) | {
-        "stage": stage_of(region_map),
+    return {
+        **_outlines(region_map),
+        **_episodes(region_map),
+        "epoch": region_map.epoch,
         "count": count_text(region_map),
-        "linear": is_linear,
+        "cell": cell_name(region_map),
+        "linear": region_map.cell_kind == "linear",
         "policy": pack_policy(region_map.policy),
-        "patterns": _packed(region_map.patterns, "u1"),
-        "areas": _packed(region_map.areas, "<f8"),
-        "shading": shading,
-        "planes": None if planes is None else _packed(planes, "<f4"),
-        "paths": [_packed(path, "<f4") for path in paths] or None,
+        "patterns": packed(region_map.patterns, "u1"),
+        "areas": packed(region_map.areas, "<f8"),
+        "planes": None if planes is None else packed(planes, "<f4"),
     }

@@ -1,210 +1,227 @@
-// The page: controls, axes, curves and the read-out. Text reaches the page only through textContent.
+// The controls, and the drawing that follows each change.
 
-const byId = (id) => document.getElementById(id);
-const DATA = JSON.parse(byId("data").textContent);
-const shown = { run: null, map: null, view: null, pointer: null, drawing: 0, playing: false };
-const format = (value, digits = 6) => String(Number(value.toPrecision(digits)));
-const vector = (values) => `[${values.map((value) => format(value)).join(", ")}]`;
-const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+const CLICK_SLOP = 4, SNAP = 8;  // pixels: a press that moves less is a click, and one so near a marker is on it
+let drawing = 0;
 
-function element(tag, text) {
-  return Object.assign(document.createElement(tag), { textContent: text });
+const control = (id, number) => byId(id + PANE_SUFFIXES[number]);
+const steppedPane = () => shown.panes[shown.selection?.pane]?.map?.episodes.length ? shown.selection.pane
+  : shown.panes.findIndex(({ map }) => map?.episodes.length);
+
+function setOptions(select, options, value) {
+  if (!same([...select.options].map((each) => [each.text, each.value]), options)) select.replaceChildren(...options.map((each) => new Option(...each)));
+  select.value = value;
 }
 
-// A cleared context that draws in CSS pixels at the screen's full resolution.
-function surface(canvas) {
-  const { width, height } = canvas.getBoundingClientRect(), context = canvas.getContext("2d");
-  canvas.width = Math.max(1, Math.round(width * devicePixelRatio));
-  canvas.height = Math.max(1, Math.round(height * devicePixelRatio));
-  context.scale(devicePixelRatio, devicePixelRatio);
-  Object.assign(context, { font: "12px system-ui, sans-serif", fillStyle: "#1c2128", lineJoin: "round" });
-  return { context, width, height };
+function showPaneControls(number) {
+  const pane = shown.panes[number], isPair = shown.panes.length > 1;
+  control("map", number).hidden = !pane;
+  control("row", number).hidden = !pane || (DATA.runs.length === 1 && pane.run.epochs.length === 1);
+  if (!pane) return;
+  const last = pane.run.epochs.length - 1;
+  control("letter", number).hidden = !isPair;
+  control("run", number).hidden = DATA.runs.length === 1;
+  setOptions(control("run", number), DATA.runs.map((run, i) => [run.short, String(i)]), DATA.runs.indexOf(pane.run));
+  Object.assign(control("epoch", number), { hidden: !last, max: last, value: pane.index });
+  control("status", number).textContent = statusOf(pane.map);
 }
 
-function text(context, words, x, y, textAlign) {
-  Object.assign(context, { textAlign, textBaseline: "middle" }).fillText(words, x, y);
+function showStepControls() {
+  const pane = shown.panes[steppedPane()], { selection } = shown;
+  byId("stepping").hidden = !pane;
+  if (!pane) return;
+  const episodes = pane.map.episodes.filter(({ states }) => states.length), isStepping = selection && !selection.point;
+  const number = Math.min(isStepping ? selection.episode : Number(byId("episode").value), episodes.length - 1);
+  const count = countSteps(pane.run, episodes[number]), step = isStepping ? Math.min(selection.step, count - 1) : 0;
+  if (isStepping) selection.episode = number;
+  setOptions(byId("episode"), episodes.map((_, i) => [`episode ${i}`, String(i)]), number);
+  byId("episode").hidden = episodes.length === 1;
+  Object.assign(byId("step"), { max: count - 1, value: step });
+  const whole = count < episodes[number].length ? `the first ${count} of ${episodes[number].length} states` : `${count} states`;
+  byId("step-status").textContent = isStepping ? `step ${step}; ${whole}` : whole;
 }
 
-// A point that is NaN breaks the line.
-function stroke(context, points, strokeStyle, lineWidth) {
-  Object.assign(context, { strokeStyle, lineWidth }).beginPath();
-  points.forEach((point, i) => context[i && Number.isNaN(points[i - 1][0]) ? "moveTo" : "lineTo"](...point));
-  context.stroke();
-}
-
-function ticks(low, high) {
-  const rough = (high - low) / 7, decade = 10 ** Math.floor(Math.log10(rough));
-  const step = decade * [1, 2, 5, 10].find((factor) => factor * decade >= rough), first = Math.ceil(low / step - 1e-9);
-  return Array.from({ length: Math.floor(high / step + 1e-9) - first + 1 }, (_, i) => (first + i) * step);
-}
-
-function drawAxes() {
-  const { context, height } = surface(byId("axes")), { run, view } = shown, box = byId("map");
-  const left = box.offsetLeft, bottom = box.offsetTop + box.offsetHeight;
-  [run.x, run.y].forEach(([low, high], axis) => {
-    const [from, to] = [view[axis], view[axis + 2]].map((share) => low + share * (high - low));
-    for (const tick of ticks(from, to)) {
-      const share = (tick - from) / (to - from), x = left + share * box.offsetWidth, y = bottom - share * box.offsetHeight;
-      stroke(context, axis ? [[left - 5, y], [left, y]] : [[x, bottom], [x, bottom + 5]], "#444", 1);
-      text(context, format(tick, 10), ...(axis ? [left - 8, y, "right"] : [x, bottom + 15, "center"]));
-    }
-  });
-  text(context, run.axisNames[0], left + box.offsetWidth / 2, height - 8, "center");
-  context.rotate(-Math.PI / 2);
-  text(context, run.axisNames[1], box.offsetHeight / 2 - bottom, 8, "center");
-}
-
-function drawTrajectory(context, width, height) {
-  const [u0, v0, u1, v1] = shown.view, place = (u, v) => [(u - u0) / (u1 - u0) * width, (v1 - v) / (v1 - v0) * height];
-  const mark = ([x, y], fillStyle, radius, star) => {
-    const corners = Array.from({ length: 21 }, (_, i) => {
-      const reach = star && i % 2 ? 0.42 * radius : radius, angle = i * Math.PI / (star ? 5 : 10);
-      return [x + reach * Math.sin(angle), y - reach * Math.cos(angle)];
-    });
-    stroke(context, corners, "white", 2);
-    Object.assign(context, { fillStyle }).fill();
+function showControls() {
+  const { panes } = shown, [{ run, mode }] = panes;
+  document.title = byId("name").textContent = DATA.title || [...new Set(panes.map((pane) => pane.run.name))].join("  and  ");
+  setOptions(byId("color"), commonModes().map(({ kind, component, label }) => [label, `${kind} ${component}`]), currentColor().join(" "));
+  byId("pair").checked = panes.length > 1;
+  const offered = {
+    fit: mode.limits,
+    trajectory: panes.some(({ map }) => map.episodes.length),
+    equilibria: panes.some((pane) => findMode(pane.run, ["basin", 0])),
+    pair: DATA.runs.length > 1 || run.epochs.length > 1,
   };
-  const paths = shown.map.paths.map((path) => Array.from({ length: path.length / 2 }, (_, i) => place(path[2 * i], path[2 * i + 1])));
-  for (const points of paths) { stroke(context, points, "#ffffffb0", 4); stroke(context, points, "black", 2); }
-  if (shown.run.goal) mark(place(...shown.run.goal), "#e0161b", 12, true);
-  for (const points of paths) { mark(points[0], "#1746d1", 5); mark(points.at(-1), "black", 4); }
+  for (const [id, isOffered] of Object.entries(offered)) byId(id).parentElement.hidden = !isOffered;
+  byId("equilibria").disabled = !panes.some(({ map }) => map.loop);
+  byId("equilibria").parentElement.title = byId("equilibria").disabled ? loopEpochs(run) : "";
+  byId("play").hidden = run.epochs.length === 1;
+  byId("play").textContent = shown.playing ? "Pause" : "Play";
+  [0, 1].forEach(showPaneControls);
+  showStepControls();
 }
 
-function drawScale(mode, scale) {
-  const { context, width } = surface(byId("scale"));
-  text(context, scale ? mode.label : "a colour per activation pattern", width / 2, 36, "center");
-  if (!scale) return;
-  text(context, format(scale.low, 3), 0, 36, "left");
-  text(context, format(scale.high, 3), width, 36, "right");
-  scale.palette.forEach((color, i, all) => {
-    context.fillStyle = `rgb(${color})`;
-    context.fillRect(i * width / all.length, 8, width / all.length + 1, 16);
-  });
-}
-
-function drawCurves(index) {
-  for (const canvas of byId("curves").children) {
-    const { context, width, height } = surface(canvas), { epochs } = shown.run, { measure } = canvas.dataset;
-    const values = epochs.map((each) => each.measures[measure]), known = values.filter((value) => value !== null);
-    const low = Math.min(...known), high = Math.max(...known);
-    const place = (value, i) => [6 + i / (epochs.length - 1 || 1) * (width - 66), height - 10 - (value - low) / (high - low || 1) * (height - 36)];
-    text(context, `${DATA.curves[measure]}: ${values[index] === null ? "none" : format(values[index])}`, 0, 10, "left");
-    for (const value of new Set([low, high])) text(context, format(value, 4), width, place(value, 0)[1], "right");
-    stroke(context, values.map(place).filter((_, i) => values[i] !== null), "#1f6fb2", 1.5);
-    stroke(context, [[place(low, index)[0], 22], [place(low, index)[0], height - 6]], "#e0161b", 1);
-  }
-}
-
-function showReadout() {
-  const { run, map, view, pointer } = shown;
-  if (!pointer || !map) return;
-  const state = stateAt(run, view[0] + pointer[0] * (view[2] - view[0]), view[1] + pointer[1] * (view[3] - view[1]));
-  const made = forward(map.policy, state, true), { bits, output } = made, region = findRegion(map, bits), { head } = map.policy;
-  const actions = Array.from({ length: countActions(head, output) }, (_, i) => action(head, output, i));
-  const chosen = ["argmax", "softmax"].includes(head.kind) && !head.groups && run.actionNames?.[actions[0]];
-  const lines = {
-    state: `[${state.map((value) => format(value, 10)).join(", ")}]`,
-    action: vector(actions) + (chosen ? ` ${chosen}` : ""),
-    [map.linear ? "region" : "sign cell"]: region < 0 ? "missed by the grid" : String(region),
-    area: region < 0 ? "under a pixel" : format(map.areas[region]) + (map.grid ? " (from pixels)" : ""),
-  };
-  const rows = gainRows(map.policy, made);
-  lines[map.linear ? "law" : "local law"] = `a ${map.linear ? "=" : "≈"} K·s + b${head.kind === "linear" ? "" : `, then ${head.kind}`}`;
-  lines.K = `[${rows.map(vector).join(",\n ")}]`;
-  lines.b = vector(rows.map((row, i) => row.reduce((rest, slope, j) => rest - slope * state[j], output[i])));
-  lines.pattern = bits.map(Number).join("");
-  byId("readout").replaceChildren(...Object.entries(lines).flatMap(([name, value]) => [element("dt", name), element("dd", value)]));
-}
-
+// Resolves once the maps first show. The body stays busy until they, and the address, are final.
 async function draw() {
-  const ticket = ++shown.drawing, { run } = shown, index = Number(byId("epoch").value), canvas = byId("map");
-  document.body.ariaBusy = "true";
-  const map = await (run.epochs[index].unpacked ??= unpack(run.epochs[index]));
+  const turn = ++drawing, { panes } = shown;
+  document.body.setAttribute("aria-busy", true);
+  const maps = await Promise.all(panes.map(epochOf).map((epoch) => epoch.unpacked ??= unpack(epoch)));
   await new Promise(requestAnimationFrame);
-  if (ticket !== shown.drawing) return;
-  shown.map = map;
-  byId("status").textContent = `${map.stage}: ${map.count}`;
-  drawAxes();
-  drawCurves(index);
+  if (turn !== drawing) return;
+  panes.forEach((pane, i) => Object.assign(pane, { map: maps[i], mode: findMode(pane.run, currentColor()) }));
+  makeScales(panes, isOn("fit")).forEach((scale, i) => { panes[i].scale = scale; });
+  showControls();
+  const layout = layOut(panes, byId("plot").clientWidth, byId("plot").clientHeight), paintings = panes.map(paintPane);
+  drawChart(panes, layout);
+  showProgress();
   showReadout();
-  const mode = run.modes[byId("color").value], { context, width, height } = surface(canvas);
-  const passes = paintMap(run, map, mode, shown.view, canvas.width, canvas.height, byId("boundaries").checked, DATA.palettes[mode.palette]);
-  for (const { image, scale } of passes) {
-    context.putImageData(image, 0, 0);
-    if (map.paths && byId("trajectory").checked) drawTrajectory(context, width, height);
-    drawScale(mode, scale);
-    await pause(0);
-    if (ticket !== shown.drawing) return;
-    if (shown.playing) break;
-  }
-  document.body.ariaBusy = "false";
+  drawStatistics();
+  Promise.all([...paintings, keepInAddress()]).then(() => turn === drawing && document.body.setAttribute("aria-busy", false));
 }
 
-function setView(u, v, spanU, spanV) {
-  u = clamp(u, 0, 1 - spanU);
-  v = clamp(v, 0, 1 - spanV);
-  shown.view = [u, v, u + spanU, v + spanV];
+function drawAfresh() {
+  refit();
   draw();
 }
 
-function openRun(index) {
-  const run = shown.run = DATA.runs[index], last = run.epochs.length - 1;
-  document.title = byId("name").textContent = run.name;
-  byId("color").replaceChildren(...run.modes.map((mode, i) => new Option(mode.label, i)));
-  byId("color").value = Math.max(0, run.modes.findIndex((mode) => mode.kind === DATA.color[0] && mode.component === DATA.color[1]));
-  Object.assign(byId("epoch"), { max: last, value: last });
-  byId("epoch").disabled = byId("play").disabled = last === 0;
-  const measured = Object.keys(DATA.curves).filter((measure) => last > 0 && run.epochs.some((each) => each.measures[measure] !== null));
-  byId("curves").replaceChildren(...measured.map((measure) => {
-    const canvas = document.createElement("canvas");
-    canvas.dataset.measure = measure;
-    canvas.onclick = ({ offsetX }) => { byId("epoch").value = Math.round((offsetX - 6) / (canvas.offsetWidth - 66) * last); draw(); };
-    return canvas;
-  }));
-  Object.assign(shown, { view: run.view, map: null });
+// A second run that was at the same epoch as the first stays with it.
+function goToEpoch(number, index) {
+  const pane = shown.panes[number], second = shown.panes[1], partner = () => nearestIndex(second.run, epochOf(pane).epoch);
+  const follows = second && second.run !== pane.run && second.index === partner();
+  pane.index = clamp(index, 0, pane.run.epochs.length - 1);
+  if (follows) second.index = partner();
+  return draw();
+}
+
+// The zoom and the selection stay if they still stand for the same states.
+function changePanes(panes) {
+  const [before] = shown.panes, ranges = rangesInView(before), pin = shown.selection?.point && valuesAt(before.frame, shown.selection.point);
+  const isZoomed = !same(shown.view, [0, 0, 1, 1]);
+  setPanes(panes);
+  const [{ run, frame }] = shown.panes, stays = areComparable(before.run, run);
+  setRanges(!stays ? run.view : isZoomed ? ranges : frame);
+  shown.selection = stays && pin ? { pane: Math.min(shown.selection.pane, panes.length - 1), point: sharesAt(frame, pin) } : null;
+  drawAfresh();
+}
+
+function chooseRun(number, run) {
+  const pane = shown.panes[number], isLast = pane.index === pane.run.epochs.length - 1;
+  changePanes(shown.panes.with(number, { run, index: isLast ? run.epochs.length - 1 : nearestIndex(run, epochOf(pane).epoch) }));
+}
+
+// The second pane starts as the next run, or as the other end of the only one.
+function setPair(isPair) {
+  const [first] = shown.panes, run = DATA.runs[(DATA.runs.indexOf(first.run) + 1) % DATA.runs.length];
+  const index = run !== first.run ? nearestIndex(run, epochOf(first).epoch) : first.index ? 0 : run.epochs.length - 1;
+  changePanes(isPair ? [first, { run, index }] : [first]);
+}
+
+function select(selection) {
+  shown.selection = selection;
   draw();
+}
+
+function goToStep(step) {
+  if (steppedPane() >= 0) select({ pane: steppedPane(), episode: Number(byId("episode").value), step: clamp(step, 0, byId("step").max) });
 }
 
 async function togglePlay() {
-  const slider = byId("epoch"), turn = shown.playing = !shown.playing && {};
-  byId("play").textContent = turn ? "Pause" : "Play";
-  if (!turn) return draw();
-  if (slider.value === slider.max) slider.value = 0;
-  while (shown.playing === turn) {
-    await Promise.all([draw(), pause(100)]);
-    if (shown.playing !== turn) break;
-    if (slider.value === slider.max) togglePlay(); else slider.stepUp();
+  const turn = shown.playing = !shown.playing && {}, isAtEnd = () => shown.panes[0].index === shown.panes[0].run.epochs.length - 1;
+  let index = isAtEnd() ? 0 : shown.panes[0].index;
+  while (turn && shown.playing === turn) {
+    await Promise.all([goToEpoch(0, index), pause(100)]);
+    if (shown.playing === turn && isAtEnd()) shown.playing = false;
+    index = shown.panes[0].index + 1;
   }
+  draw();
 }
 
-function pointerAt(event) {
-  const box = byId("map").getBoundingClientRect();
-  return [(event.clientX - box.left) / box.width, (box.bottom - event.clientY) / box.height];
-}
-
-byId("map").onpointerdown = (event) => {
-  byId("map").setPointerCapture(event.pointerId);
-  shown.pointer = pointerAt(event);
-  showReadout();
-};
-byId("map").onpointermove = (event) => {
-  const before = shown.pointer, [u0, v0, u1, v1] = shown.view, now = shown.pointer = pointerAt(event);
-  if (!event.buttons || !before) return showReadout();
-  setView(u0 - (now[0] - before[0]) * (u1 - u0), v0 - (now[1] - before[1]) * (v1 - v0), u1 - u0, v1 - v0);
-};
-byId("map").addEventListener("wheel", (event) => {
+function pressKey(event) {
+  const { key, target, shiftKey } = event, move = { ArrowLeft: -1, ArrowRight: 1 }[key];
+  if (event.altKey || event.ctrlKey || event.metaKey || byId("law-dialog").open) return;
+  if (key === "Escape") select(null);
+  if (!move || (target.type === "range" && !shiftKey)) return;
   event.preventDefault();
-  const [u0, v0, u1, v1] = shown.view, [x, y] = shown.pointer = pointerAt(event);
-  const factor = Math.exp(event.deltaY * (event.deltaMode ? 0.05 : 0.002));
-  // Vertices are stored to 2^-32 of the window, which a smaller view would show.
-  const spanU = clamp((u1 - u0) * factor, 1e-6, 1), spanV = clamp((v1 - v0) * factor, 1e-6, 1);
-  setView(u0 + x * (u1 - u0 - spanU), v0 + y * (v1 - v0 - spanV), spanU, spanV);
-}, { passive: false });
-byId("reset").onclick = byId("map").ondblclick = () => setView(0, 0, 1, 1);
+  const step = shown.selection?.step;
+  if (shiftKey || shown.panes[0].run.epochs.length === 1) goToStep(step === undefined ? 0 : Math.min(step, byId("step").max) + move);
+  else goToEpoch(0, shown.panes[0].index + move);
+}
+
+// A click near the goal or an equilibrium pins exactly that, and one on the pin releases it.
+function click(number, point) {
+  const pane = shown.panes[number], place = placer(pane), [x, y] = place(inWindow(pane, point));
+  const isNear = (own) => Math.hypot(place(own)[0] - x, place(own)[1] - y) <= SNAP;
+  if (shown.selection?.point && shown.selection.pane === number && isNear(inWindow(pane, shown.selection.point))) return select(null);
+  const near = markersOf(pane).filter(({ name, point }) => name !== "end" && isInside(point) && isNear(point));
+  const distance = ({ point }) => Math.hypot(place(point)[0] - x, place(point)[1] - y);
+  const target = near.find(({ name }) => name === "goal") ?? near.sort((a, b) => distance(a) - distance(b))[0];
+  select({ pane: number, point: target ? inFrame(pane, target.point) : point });
+}
+
+function listenToMap(canvas, number) {
+  let press = null, beforeClicks = null;
+  const across = ({ clientX, clientY }) => {
+    const box = canvas.getBoundingClientRect();
+    return [(clientX - box.left) / box.width, (box.bottom - clientY) / box.height].map((share) => clamp(share, 0, 1));
+  };
+  const pointAt = (event) => across(event).map((share, axis) => between([shown.view[axis], shown.view[axis + 2]], share));
+  canvas.onpointerdown = (event) => {
+    if (event.button) return;
+    canvas.setPointerCapture(event.pointerId);
+    press = { x: event.clientX, y: event.clientY, view: shown.view, isDrag: false };
+  };
+  canvas.onpointermove = (event) => {
+    if (!shown.panes[number]?.map) return;
+    if (!(event.buttons && press)) {
+      shown.pointer = { pane: number, point: pointAt(event) };
+      return shown.selection || showReadout();
+    }
+    const [u0, v0, u1, v1] = press.view, [right, down] = [event.clientX - press.x, event.clientY - press.y];
+    if (!(press.isDrag ||= Math.hypot(right, down) > CLICK_SLOP)) return;
+    setView(u0 - right / canvas.clientWidth * (u1 - u0), v0 + down / canvas.clientHeight * (v1 - v0), u1 - u0, v1 - v0);
+    draw();
+  };
+  canvas.onclick = (event) => {
+    if (event.detail < 2) beforeClicks = shown.selection;
+    if (!press?.isDrag && shown.panes[number]?.map) click(number, pointAt(event));
+    press = null;
+  };
+  canvas.ondblclick = () => {
+    setView(0, 0, 1, 1);
+    select(beforeClicks);
+  };
+  canvas.addEventListener("wheel", (event) => {
+    event.preventDefault();
+    const [u0, v0, u1, v1] = shown.view, [x, y] = across(event), [u, v] = pointAt(event), { frame } = shown.panes[0];
+    const factor = Math.exp(event.deltaY * (event.deltaMode ? 0.05 : 0.002));
+    const spanU = clamp((u1 - u0) * factor, leastSpan(frame.x), 1), spanV = clamp((v1 - v0) * factor, leastSpan(frame.y), 1);
+    setView(u - x * spanU, v - y * spanV, spanU, spanV);
+    shown.pointer = { pane: number, point: pointAt(event) };
+    draw();
+  }, { passive: false });
+}
+
+for (const number of [0, 1]) {
+  listenToMap(control("map", number), number);
+  control("epoch", number).oninput = ({ target }) => goToEpoch(number, Number(target.value));
+  control("run", number).onchange = ({ target }) => chooseRun(number, DATA.runs[target.value]);
+}
+for (const id of Object.keys(SWITCHES)) byId(id).onchange = drawAfresh;
+byId("color").onchange = ({ target }) => {
+  const [kind, component] = target.value.split(" ");
+  shown.color = [kind, Number(component)];
+  drawAfresh();
+};
+byId("pair").onchange = ({ target }) => setPair(target.checked);
+byId("step").oninput = ({ target }) => goToStep(Number(target.value));
+byId("episode").onchange = () => goToStep(0);
 byId("play").onclick = togglePlay;
-for (const id of ["epoch", "color", "boundaries", "trajectory"]) byId(id).oninput = draw;
-byId("run").replaceChildren(...DATA.runs.map((run, i) => new Option(run.name, i)));
-byId("run").oninput = () => openRun(byId("run").value);
-byId("run-choice").hidden = DATA.runs.length === 1;
-addEventListener("resize", draw);
-openRun(0);
+byId("reset").onclick = () => { setView(0, 0, 1, 1); draw(); };
+byId("save").onclick = savePicture;
+byId("release").onclick = () => select(null);
+byId("copy-json").onclick = ({ target }) => copyLaw(target, lawAsJson);
+byId("copy-numpy").onclick = ({ target }) => copyLaw(target, lawAsNumpy);
+addEventListener("keydown", pressKey);
+addEventListener("resize", drawAfresh);
+addEventListener("hashchange", () => { readAddress(); drawAfresh(); });
+readAddress();
+draw();

@@ -1,7 +1,5 @@
 // Turn a map into pixels. A view is [u0, v0, u1, v1]; pixel rows run downwards.
 
-const NO_VALUE = [232, 232, 232];
-
 // Polygons are scan-converted anew for each view, so they stay sharp at any zoom.
 function fillPolygons(map, [u0, v0, u1, v1], width, height) {
   const labels = new Int32Array(width * height).fill(-1), { vertices, offsets } = map;
@@ -28,96 +26,116 @@ function resampleGrid({ grid }, [u0, v0, u1, v1], width, height) {
   let at = 0;
   grid.labels.forEach((label, run) => stored.fill(label, at, at += grid.lengths[run]));
   for (let row = 0; row < height; row++) {
-    const i = Math.floor((v1 - (row + 0.5) / height * (v1 - v0)) * grid.height);
+    const i = bin(v1 - (row + 0.5) / height * (v1 - v0), grid.height);
     for (let column = 0; column < width; column++) {
-      labels[row * width + column] = stored[i * grid.width + Math.floor((u0 + (column + 0.5) / width * (u1 - u0)) * grid.width)];
+      labels[row * width + column] = stored[i * grid.width + bin(u0 + (column + 0.5) / width * (u1 - u0), grid.width)];
     }
   }
   return labels;
 }
 
-// How a mode colours: `rgb` or values `perRegion`, or a `field` of (u, v, region). A slow field runs the network.
-function valuesOf(run, map, { kind, component }) {
-  const { head } = map.policy, packed = map.shading[kind];
-  if (packed?.bins) {
-    const side = Math.sqrt(packed.bins.length);
-    return { ...packed, field: (u, v) => packed.bins[Math.floor(v * side) * side + Math.floor(u * side)] };
-  }
-  if (packed) return packed;
-  const evaluate = (u, v) => forward(map.policy, stateAt(run, u, v));
-  if (kind === "std") {
-    const constant = !head.std_weight && !head.sde_std;
-    return { field: (u, v) => spread(head, constant ? [] : evaluate(u, v).features, component), slow: !constant };
-  }
-  const ofSlopes = { gain, curvature, "action-gain": actionGain }[kind];
-  if (ofSlopes) return { field: (u, v) => ofSlopes(run, map.policy, u, v), slow: true };
-  const finish = { action, probability, output: (_, output) => optionValues(head, output)[component] }[kind];
-  if (!finish) return { field: () => NaN };
-  if (!map.planes) return { field: (u, v) => finish(head, evaluate(u, v).output, component), slow: true };
-  const output = new Float64Array(map.policy.steps.at(-1).bias.length), { planes } = map;
-  return {
-    field(u, v, region) {
-      for (let i = 0, at = 3 * region * output.length; i < output.length; i++, at += 3) {
-        output[i] = planes[at] * u + planes[at + 1] * v + planes[at + 2];
-      }
-      return finish(head, output, component);
-    },
-  };
+const labelImage = (map, view, width, height) => (map.grid ? resampleGrid : fillPolygons)(map, view, width, height);
+
+// A function of a pixel's row and column, from a field.
+function atPixels(field, labels, [u0, v0, u1, v1], width, height) {
+  return (row, column) => field(
+    u0 + (column + 0.5) / width * (u1 - u0), v1 - (row + 0.5) / height * (v1 - v0), labels[row * width + column]);
 }
 
-function makeScale(mode, samples, palette) {
-  if (mode.categories) return { low: 0, high: mode.categories - 1, palette, color: (value) => palette[value] };
-  let [low, high] = mode.limits ?? [Infinity, -Infinity];
-  for (const value of mode.limits ? [] : samples) {
-    if (mode.log ? value > 0 : value === value) { low = Math.min(low, value); high = Math.max(high, value); }
-  }
-  if (!(low <= high)) [low, high] = [1, 10];
-  if (high - low <= 1e-9 * Math.abs(high)) [low, high] = low > 0 ? [low / 2, high * 2] : [low - 1, high + 1];
-  if (mode.log) low = Math.max(low, high * 1e-7);
-  const warp = mode.log ? Math.log : (value) => value;
-  const start = warp(low), span = warp(high) - start;
-  const color = (value) => (mode.log && !(value > 0) ? NO_VALUE : palette[clamp(Math.floor(256 * (warp(value) - start) / span), 0, 255)] ?? NO_VALUE);
-  return { low, high, palette, color };
-}
-
-// Yields the image again and again as slow fields go from coarse to fine.
-function* paintMap(run, map, mode, view, width, height, boundaries, palette) {
-  const labels = (map.grid ? resampleGrid : fillPolygons)(map, view, width, height);
-  const { rgb, perRegion, bins, field, slow } = valuesOf(run, map, mode), image = new ImageData(width, height), { data } = image;
+// How bright each pixel is. Lines fade as they multiply, so that they never drown the colours.
+function boundaryShades(labels, width) {
+  const isEdge = (i) => (i % width && labels[i] !== labels[i - 1]) || (i >= width && labels[i] !== labels[i - width]);
   const edges = new Uint8Array(labels.length);
-  let edgeCount = 0;
-  for (let i = 0; boundaries && i < labels.length; i++) {
-    const differs = (i % width && labels[i] !== labels[i - 1]) || (i >= width && labels[i] !== labels[i - width]);
-    edgeCount += edges[i] = differs ? 1 : 0;
+  let count = 0;
+  for (let i = 0; i < labels.length; i++) count += edges[i] = isEdge(i) ? 1 : 0;
+  return { edges, shade: 1 - Math.min(0.55, 0.06 * labels.length / count) };
+}
+
+const COARSEST = 32, ALWAYS_EVALUATED = 4;  // pixels between the samples of a slow field
+const SMOOTH_SPAN = 4 / 256;  // of the scale: a cell whose corners differ by less is interpolated
+
+// A slow field's places on the scale, from coarse to fine. Each level halves the cells. Below ALWAYS_EVALUATED, only
+// cells where the colour changes quickly run the network. It yields its progress, and after each level the values.
+function* refine(placeAt, width, height, isDiscrete) {
+  const stride = Math.ceil(width / COARSEST) * COARSEST + 1, rows = Math.ceil(height / COARSEST) * COARSEST + 1;
+  const places = new Float32Array(stride * rows), known = new Uint8Array(places.length);
+  const sample = (row, column) => {
+    if (known[row * stride + column]) return;
+    known[row * stride + column] = 1;
+    places[row * stride + column] = placeAt(Math.min(row, height - 1), Math.min(column, width - 1));
+  };
+  const corners = (at, side) => [places[at], places[at + side], places[at + side * stride], places[at + side * stride + side]];
+  const fill = (at, side) => {
+    const [a, b, c, d] = corners(at, side), isBlended = !isDiscrete && !Number.isNaN(a + b + c + d);
+    for (let i = 0; i < side; i++) {
+      for (let j = 0, pixel = at + i * stride; j < side; j++, pixel++) {
+        if (known[pixel]) continue;
+        const down = i / side, across = j / side;
+        places[pixel] = isBlended ? (a + (b - a) * across) * (1 - down) + (c + (d - c) * across) * down
+          : down <= 0.5 ? (across <= 0.5 ? a : b) : (across <= 0.5 ? c : d);
+      }
+    }
+  };
+  const isSmooth = (at, side) => {
+    const values = corners(at, side);
+    return values.every(Number.isNaN) || Math.max(...values) - Math.min(...values) <= (isDiscrete ? 0 : SMOOTH_SPAN);
+  };
+  const values = (row, column) => places[row * stride + column];
+  const progressAt = { 32: [0, 0.01], 16: [0.01, 0.03], 8: [0.03, 0.12], 4: [0.12, 0.5], 2: [0.5, 0.7], 1: [0.7, 1] };
+  for (let side = COARSEST; side >= 1; side /= 2) {
+    const parent = Math.min(2 * side, COARSEST);
+    for (let row = 0; row + 1 < rows; row += parent) {
+      for (let column = 0; column + 1 < stride; column += parent) {
+        if (side < ALWAYS_EVALUATED && isSmooth(row * stride + column, parent)) continue;
+        for (let i = 0; i <= parent; i += side) for (let j = 0; j <= parent; j += side) sample(row + i, column + j);
+      }
+      if (side < COARSEST) yield { done: between(progressAt[side], row / rows) };
+    }
+    for (let row = 0; side > 1 && row + 1 < rows; row += side) {
+      for (let column = 0; column + 1 < stride; column += side) fill(row * stride + column, side);
+    }
+    yield { done: progressAt[side][1], values };
   }
-  // Lines fade as they multiply, so that they never drown the colours.
-  const shade = 1 - Math.min(0.55, 0.06 * labels.length / edgeCount);
+}
+
+// Yields the share that is done, and now and then an `image`. The first has one, with the `labels`.
+function* paintMap({ run, map, mode, scale }, view, width, height, boundaries) {
+  const labels = labelImage(map, view, width, height), { rgb, perRegion, field, slow } = valuesOf(run, map, mode);
+  const image = new ImageData(width, height), { data } = image;
+  const { edges, shade } = boundaries ? boundaryShades(labels, width) : {};
   const put = (i, red, green, blue) => {
-    const factor = edges[i] ? shade : 1;
+    const factor = edges?.[i] ? shade : 1;
     data[4 * i] = red * factor; data[4 * i + 1] = green * factor; data[4 * i + 2] = blue * factor; data[4 * i + 3] = 255;
   };
-  const valueAt = (row, column) => field(
-    view[0] + (column + 0.5) / width * (view[2] - view[0]), view[3] - (row + 0.5) / height * (view[3] - view[1]), labels[row * width + column]);
-  if (!field) {
-    const scale = perRegion && makeScale(mode, perRegion, palette);
-    const colors = scale ? Uint8Array.from(Array.from(perRegion, scale.color).flat()) : rgb;
-    labels.forEach((region, i) => put(i, colors[3 * region], colors[3 * region + 1], colors[3 * region + 2]));
-    yield { image, scale };
-    return;
-  }
-  const samples = Array.from({ length: 32 * 32 }, (_, i) => valueAt(Math.floor((i >> 5) * (height - 1) / 31), Math.floor((i & 31) * (width - 1) / 31)));
-  const scale = makeScale(mode, bins ?? samples, palette);
-  let shownAt = performance.now();
-  for (const step of slow ? [16, 4, 1] : [1]) {
-    for (let row = 0; row < height; row += step) {
-      for (let column = 0; column < width; column += step) {
-        const color = scale.color(valueAt(row, column));
-        for (let i = row; i < Math.min(row + step, height); i++) {
-          for (let j = column; j < Math.min(column + step, width); j++) put(i * width + j, color[0], color[1], color[2]);
-        }
+  const putAll = (placeAt) => {
+    for (let row = 0; row < height; row++) {
+      for (let column = 0; column < width; column++) {
+        const color = colorAt(scale, placeAt(row, column));
+        put(row * width + column, color[0], color[1], color[2]);
       }
-      if (slow && step < 16 && performance.now() - shownAt > 40) { yield { image, scale }; shownAt = performance.now(); }
     }
-    yield { image, scale };
+  };
+  const placeAt = field && atPixels((u, v, region) => scale.place(field(u, v, region)), labels, view, width, height);
+  if (rgb) labels.forEach((region, i) => put(i, rgb[3 * region], rgb[3 * region + 1], rgb[3 * region + 2]));
+  else if (perRegion) {
+    const places = perRegion.map(scale.place);
+    putAll((row, column) => places[labels[row * width + column]]);
+  } else if (!slow) putAll(placeAt);
+  if (!slow) return yield { done: 1, image, labels };
+  for (const { done, values } of refine(placeAt, width, height, Boolean(scale.names))) {
+    if (values) putAll(values);
+    yield values ? { done, image, labels } : { done };
+  }
+}
+
+// Run a painting in slices of time, so that the page stays alive. It stops early if `show` returns false.
+async function keepPainting(painting, show) {
+  let restedAt = performance.now();
+  for (const step of painting) {
+    if (show(step) === false) return;
+    if (step.done < 1 && (step.image || performance.now() - restedAt > 30)) {
+      await pause(0);
+      restedAt = performance.now();
+    }
   }
 }

@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ...draw.curves import plot_measure
-from ...draw.figures import Panel, map_figure, new_figure
-from ...draw.maps import literal
-from ...draw.style import MapStyle
+from ...draw.figures import Panel, map_figure
+from ...draw.layout import literal, new_figure
+from ...draw.style import MapStyle, Paper
 from ...measure.table import measure_label
 from ..run import checkpoints_in, seed_folder
 from .measuring import map_checkpoint
@@ -23,7 +23,7 @@ _PARTLY_TRAINED = 0.2
 def draw(experiment: Experiment, runs: list[Run]) -> Figure:
     if experiment.figure == "gallery":
         return _gallery(runs)
-    figure, axes = new_figure(len(experiment.groups), len(experiment.measures), 3.9, 2.3, dpi=110)
+    figure, axes = new_figure(len(experiment.groups), len(experiment.measures), 3.9, 2.3, Paper(dpi=110))
     scale = ScalarMappable(
         Normalize(min(run["parameters"] for run in runs), 1 + max(run["parameters"] for run in runs))
     )
@@ -57,7 +57,9 @@ def _label(seeds: list[Run]) -> str:
 def _against_depth(ax: Axes, networks: list[list[Run]], measure: str, scale: ScalarMappable) -> None:
     values = [np.array([run["last"][measure] for run in seeds], float) for seeds in networks]
     depths, means = [seeds[0]["depth"] for seeds in networks], [each.mean() for each in values]
-    ax.errorbar(depths, means, [each.std() for each in values], color="0.6", linewidth=1, zorder=1)
+    ax.errorbar(
+        depths, means, [each.std() for each in values], color="0.6", linestyle="-", linewidth=1, zorder=1
+    )
     colors = scale.to_rgba(np.array([seeds[0]["parameters"] for seeds in networks], float))
     ax.scatter(depths, means, s=60, c=colors, edgecolors="black", linewidths=0.5, zorder=3)
     for seeds, each in zip(networks, values):
@@ -76,5 +78,5 @@ def _gallery(runs: list[Run]) -> Figure:
         chosen = [checkpoints[round(share * (len(checkpoints) - 1))] for share in (0, _PARTLY_TRAINED, 1)]
         maps = [map_checkpoint(path, run["config"].env) for path in chosen]
         note = "" if run["learned"] else " (failed)"
-        panels.append([Panel(each, f"{run['network']}{note}, epoch {each.epoch}") for each in maps])
-    return map_figure(panels, MapStyle(), dpi=100)
+        panels.append([Panel(each, f"{run['network']}{note}", f"epoch {each.epoch}") for each in maps])
+    return map_figure(panels, MapStyle(), Paper(dpi=100))

@@ -1,0 +1,232 @@
+"""The viewer in a real browser, driven with the mouse and the keys as a user would."""
+
+import json
+import os
+import re
+import shutil
+
+import numpy as np
+import pytest
+
+from fastregions.regions.colors import pattern_colors
+
+CHROMIUM_SWITCHES = [
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-dev-shm-usage",
+]
+WATCH = """() => {
+  window.faults = [];
+  for (const kind of ["error", "unhandledrejection", "securitypolicyviolation"])
+    addEventListener(kind, (event) => faults.push(String(event.message ?? event.reason ?? event.blockedURI)));
+}"""
+# A script element sees the page's top-level names, which Firefox hides from a driver's own scripts.
+RUN = """const [source, given, done] = arguments, script = document.createElement("script");
+script.textContent = `Promise.resolve().then(() => (${source})(...${given}))
+  .then((value) => ({ value }), (error) => ({ error: String(error) }))
+  .then((result) => dispatchEvent(new CustomEvent("ran", { detail: JSON.stringify(result) })))`;
+window.addEventListener("ran", ({ detail }) => done(detail), { once: true });
+document.documentElement.appendChild(script).remove();"""
+UNTIL = """async () => {
+  for (const start = Date.now(); !(%s); await new Promise((resolve) => setTimeout(resolve, 15)))
+    if (Date.now() - start > 60000) throw new Error("it never came true");
+}"""
+
+
+def _program(setting, *names):
+    if not (path := os.environ.get(setting) or next(filter(None, map(shutil.which, names)), None)):
+        pytest.skip(f"install {names[0]}, or set {setting} to its path")
+    return path
+
+
+def launch(name, downloads):
+    from selenium import webdriver
+
+    if name == "firefox":
+        options = webdriver.FirefoxOptions()
+        options.binary_location = _program("FIREFOX", "firefox-esr", "firefox")
+        options.add_argument("--headless")
+        options.set_preference("browser.download.folderList", 2)
+        options.set_preference("browser.download.dir", str(downloads))
+        options.set_preference("browser.download.alwaysOpenPanel", False)
+        return webdriver.Firefox(options, webdriver.FirefoxService(_program("GECKODRIVER", "geckodriver")))
+    options = webdriver.ChromeOptions()
+    options.binary_location = _program("CHROMIUM", "chromium", "chromium-browser")
+    is_root = hasattr(os, "geteuid") and os.geteuid() == 0
+    for switch in CHROMIUM_SWITCHES + ["--no-sandbox"] * is_root:
+        options.add_argument(switch)
+    options.add_experimental_option("prefs", {"download.default_directory": str(downloads)})
+    return webdriver.Chrome(options, webdriver.ChromeService(_program("CHROMEDRIVER", "chromedriver")))
+
+
+class Page:
+    def __init__(self, driver, downloads):
+        self.driver, self.downloads, self.size = driver, downloads, None
+        driver.set_script_timeout(90)
+
+    def run(self, script, *arguments):
+        result = json.loads(self.driver.execute_async_script(RUN, script, json.dumps(arguments)))
+        assert "error" not in result, (result, script)
+        return result.get("value")
+
+    def until(self, condition):
+        self.run(UNTIL % condition)
+
+    def settle(self):
+        self.until("document.body.getAttribute('aria-busy') === 'false' || globalThis.faults?.length")
+        assert self.run("() => faults") == []
+        return self
+
+    def open(self, path, view="", size=(1000, 640), wait=True):
+        self.driver.get("about:blank")
+        if size != self.size:
+            frame = self.run("() => [outerWidth - innerWidth, outerHeight - innerHeight]")
+            self.driver.set_window_size(*np.add(size, frame).tolist())
+            self.until(f"innerWidth === {size[0]} && innerHeight === {size[1]}")
+            self.size = size
+        self.driver.get(f"{path.as_uri()}#{view}" if view else path.as_uri())
+        self.run(WATCH)
+        return self.settle() if wait else self
+
+    def reload(self):
+        self.driver.refresh()
+        self.run(WATCH)
+        return self.settle()
+
+    def find(self, selector):
+        return self.driver.find_element("css selector", selector)
+
+    def texts(self, selector):
+        return self.run(
+            "(css) => [...document.querySelectorAll(css)].map((each) => each.textContent)", selector
+        )
+
+    def text(self, selector):
+        return " ".join(text.strip() for text in self.texts(selector))
+
+    def boxes(self, selector):
+        """(n, 4): left, top, right and bottom."""
+        script = """(css) => [...document.querySelectorAll(css)].map((each) => each.getBoundingClientRect())
+          .map(({ left, top, right, bottom }) => [left, top, right, bottom])"""
+        return np.reshape(self.run(script, selector), (-1, 4))
+
+    def shows(self, selector):
+        return self.find(selector).is_displayed()
+
+    def click(self, selector):
+        self.find(selector).click()
+        return self.settle()
+
+    def choose(self, selector, words):
+        from selenium.webdriver.support.select import Select
+
+        (option,) = [text for text in self.texts(f"{selector} option") if re.search(words, text)]
+        Select(self.find(selector)).select_by_visible_text(option)
+        return self.settle()
+
+    def slide(self, selector, value):
+        script = """(css, value) => Object.assign(document.querySelector(css), { value })
+          .dispatchEvent(new Event("input"))"""
+        self.run(script, selector, value)
+        return self.settle()
+
+    def actions(self):
+        from selenium.webdriver import ActionChains
+
+        return ActionChains(self.driver, duration=0)
+
+    def press(self, key, shift=False):
+        from selenium.webdriver import Keys
+
+        chain = self.actions().key_down(Keys.SHIFT) if shift else self.actions()
+        chain.send_keys(getattr(Keys, key))
+        (chain.key_up(Keys.SHIFT) if shift else chain).perform()
+        return self.settle()
+
+    def pixel(self, across, down, canvas="#map"):
+        left, top, right, bottom = self.boxes(canvas)[0]
+        return round(left + across * (right - left)), round(top + down * (bottom - top))
+
+    def moved_to(self, pixel):
+        chain = self.actions()
+        chain.w3c_actions.pointer_action.move_to_location(*pixel)
+        return chain
+
+    def hover(self, across, down, canvas="#map"):
+        self.moved_to(self.pixel(across, down, canvas)).perform()
+        return self.readout()
+
+    def pin(self, across, down, canvas="#map"):
+        self.moved_to(self.pixel(across, down, canvas)).click().perform()
+        return self.settle().readout()
+
+    def zoom(self, across, down, amount):
+        self.hover(across, down)
+        chain = self.actions()
+        chain.w3c_actions.wheel_action.scroll(*self.pixel(across, down), 0, -amount)
+        before = self.run("() => String(shown.view)")
+        chain.perform()
+        self.until(f"String(shown.view) !== '{before}'")
+        return self.settle()
+
+    def drag(self, start, pixel):
+        chain = self.moved_to(self.pixel(*start)).click_and_hold()
+        chain.w3c_actions.pointer_action.move_to_location(*pixel)
+        chain.release().perform()
+        return self.settle()
+
+    def readout(self):
+        return dict(zip(self.texts("#readout dt"), self.texts("#readout dd")))
+
+    def color(self, across, down, canvas="#map"):
+        corner = self.boxes(canvas)[0, :2]
+        script = (
+            "(css, x, y) => [...document.querySelector(css).getContext('2d').getImageData(x, y, 1, 1).data]"
+        )
+        return self.run(script, canvas, *(self.pixel(across, down, canvas) - corner).tolist())[:3]
+
+    def copied(self, button):
+        """What the button put on the clipboard, by pasting it."""
+        from selenium.webdriver import Keys
+
+        self.click(button).until(f"document.querySelector('{button}').classList.contains('done')")
+        self.run(
+            "() => document.body.append(element('textarea', '', { id: 'pasted', style: 'position: fixed' }))"
+        )
+        self.find("#pasted").send_keys(Keys.CONTROL, "v")
+        self.until("document.getElementById('pasted').value")
+        return self.run("() => { const box = byId('pasted'); box.remove(); return box.value; }")
+
+
+def numbers(text):
+    """The array that a row of the read-out starts with."""
+    return np.array(json.loads(text[: text.rindex("]") + 1]))
+
+
+def check_readout(page, m, canvas="#map"):
+    """Compare several points with the Python API. Returns their states."""
+    states, colors_right = [], 0
+    for place in ((0.2, 0.15), (0.5, 0.8), (0.9, 0.4), (0.7, 0.6), (0.35, 0.45)):
+        shown = page.hover(*place, canvas)
+        states.append(state := numbers(shown["state"]))
+        (region,) = m.locate([state])
+        assert shown["pattern"] == "".join(
+            map(str, np.unpackbits(m.policy.patterns([state])[0], count=m.n_bits))
+        )
+        assert int(shown["region" if m.cell_kind == "linear" else "sign cell"]) == region
+        assert float(shown["area"].split()[0]) == pytest.approx(m.areas[region], rel=1e-5)
+        np.testing.assert_allclose(
+            numbers(shown["action"]), np.ravel(m.policy.act([state])), rtol=1e-5, atol=1e-8
+        )
+        (gains,), (output,) = m.policy.jacobian([state]), m.policy.output([state])
+        law = m.affine_law(region) if m.cell_kind == "linear" else (gains, output - gains @ state)
+        for name, expected in zip("Kb", law):
+            np.testing.assert_allclose(numbers(shown[name]), expected, rtol=1e-5, atol=1e-8)
+        colors_right += page.color(*place, canvas) == pattern_colors(m.patterns)[region].tolist()
+    assert colors_right >= 4  # a pixel may straddle a boundary
+    return np.array(states)
