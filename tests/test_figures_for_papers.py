@@ -67,6 +67,22 @@ def test_a_slice_says_which(command, drawn, tmp_path):
         assert "state[1] = 0.25" in fr.plot_map(maps, new_figure(1, 1, 4, 3)[1][0, 0]).get_title()
 
 
+def test_a_portrait_says_which_surface(drawn, tmp_path):
+    window = fr.Window((-np.pi, np.pi), (-8, 8), observe=["cos(x)", "sin(x)", "y"])
+    file = saved(tmp_path / "m.h5", random_policy([4], inputs=3, outputs=1), window)
+    figure = drawn("control", file, "--env", "Pendulum-v1", "--resolution", 8, "-o", "m.png", "--dpi", 30)
+    assert "(cos(x), sin(x), y)" in words(figure)
+
+
+def test_a_slice_beside_a_plane_has_one_key_for_both_trajectories(drawn, tmp_path):
+    files = [
+        saved(tmp_path / "a.h5", random_policy([4], inputs=3), replace(SQUARE, at=[0, 0, 0]), np.eye(3)),
+        saved(tmp_path / "b.h5", random_policy([4]), SQUARE, np.eye(2)),
+    ]
+    keys = legend(drawn("render", *files, "-o", "m.png", "--dpi", 30))
+    assert [key for key in keys if "trajectory" in key] == ["trajectory, projected on a slice"]
+
+
 def test_different_slices_each_say_their_own(drawn, tmp_path):
     files = [
         saved(tmp_path / f"{at}.h5", random_policy([4], inputs=3), replace(SQUARE, at=[0, 0, at]))

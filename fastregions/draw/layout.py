@@ -22,6 +22,7 @@ from ..support.text import printable
 from .colors import LINE_COLORS
 from .shapes import Group
 from .style import Paper
+from .words import PROJECTED
 
 USUAL_PAPER = Paper()
 _DASHES = ("-", "--", ":", "-.")
@@ -90,6 +91,9 @@ def set_heading(figure: Figure, paper: Paper, usual: str = "") -> None:
 def add_legend(figure: Figure, axes: Sequence[Axes], note: str = "") -> None:
     """One for all the Axes, below them and under the note."""
     entries = {label: handle for ax in axes for handle, label in zip(*ax.get_legend_handles_labels())}
+    if {"trajectory", PROJECTED} <= set(entries):  # their lines look the same
+        entries[f"{PROJECTED} on a slice"] = entries.pop(PROJECTED)
+        del entries["trajectory"]
     entries = dict(sorted(entries.items(), key=lambda entry: not entry[0].startswith("layer")))
     for line in place_legend(figure, list(entries.values()), list(entries), note):
         line.set(linewidth=1.5, alpha=1.0)

@@ -17,7 +17,7 @@ from ..regions.polygons import Polygons
 from ..regions.region_map import RegionMap
 from ..space.window import pixel_centres
 from ..support.text import Row
-from .basins import BASIN_COLORS, basin_keys
+from .basins import basin_keys
 from .colors import named_colormap
 from .figures import name_panels
 from .layout import add_legend, literal, new_figure, set_caption
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 # A kind's last word: its marker. The fill shows stability.
 _MARKERS = {"node": "o", "focus": "D", "saddle": "X", "sliding": "s", "line": "P", "area": "P"}
 _FILLS = {True: "black", False: "white", None: "#9a9a9a"}
+_HOLDING = "#ccddaa"
 _REACHING = "#882255"  # darker than any basin
 _FLOW_SIDE = 96
 
@@ -148,7 +149,7 @@ def _draw_run(axes: Sequence[Axes], rows: Sequence[Row]) -> None:
         0,
         1,
         holds.tolist(),
-        color=BASIN_COLORS[0],
+        color=_HOLDING,
         transform=goal.get_xaxis_transform(),
         zorder=0,
         linewidth=0,
@@ -201,7 +202,7 @@ def portrait_figure(
     for ax in axes[0]:
         ax.set(xlabel=x, ylabel=y)
     name_panels(figure, paper, [caption])
-    add_legend(figure, [axes[0, 0]])
+    add_legend(figure, [axes[0, 0]], slice_text(loop))
     return figure
 
 

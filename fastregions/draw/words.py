@@ -2,12 +2,17 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from ..episodes.known import state_names
 from ..regions.region_map import RegionMap, stage_of
 from ..space.window import lies_on
 from ..support.text import printable
 
+if TYPE_CHECKING:
+    from ..control.loop import ClosedLoop
+
+PROJECTED = "trajectory, projected"
 _MOST_VALUES = 12
 _PATH_PART = re.compile(r"[^/\\]*[/\\]|[^/\\]+")
 
@@ -40,9 +45,9 @@ def listed(values: Sequence[str]) -> str:
     return ", ".join(values[:_MOST_VALUES]) + f" and {rest} more" * (rest > 0)
 
 
-def slice_text(region_map: RegionMap) -> str:
+def slice_text(shown: "RegionMap | ClosedLoop") -> str:
     """Which states the picture shows. Empty if its axes are the whole state."""
-    window, names = region_map.window, state_names(region_map.policy)
+    window, names = shown.window, state_names(shown.policy)
     held = [f"{value:.4g}" for value in window.at or ()]
     if window.observe:
         values = [each or held[axis] for axis, each in enumerate(window.observe)]
@@ -55,11 +60,7 @@ def slice_text(region_map: RegionMap) -> str:
 
 def trajectory_name(region_map: RegionMap) -> str:
     played = region_map.trajectories
-    return (
-        "trajectory"
-        if played is None or lies_on(region_map.window, played.states)
-        else "trajectory, projected"
-    )
+    return "trajectory" if played is None or lies_on(region_map.window, played.states) else PROJECTED
 
 
 def distinct_names(paths: Sequence[str], length: int) -> list[str]:

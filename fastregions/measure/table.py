@@ -137,7 +137,7 @@ MEASURES = {
         lambda epoch: epoch.map.n_regions,
         "regions",
         "generated regions",
-        "How many regions the window holds.",
+        "How many regions the window holds. A sampled map has only those that its grid found.",
     ),
     "n_sampled_regions": Measure(lambda epoch: epoch.map.n_sampled_regions, "on grid", "regions on the grid"),
     "n_missed_regions": Measure(_missed, "missed"),

@@ -13,18 +13,11 @@ from .prediction import Prediction
 from .results import Run, by_network, verdicts
 from .verdicts import Verdict
 
-RULE = f"""\
+OPENING = f"""\
 # Study report
 
-Each seed gives one effect: the factor by which a measure changes from the first epoch to the last, or
-per doubling of depth (within groups), of units or of parameters. The interval is a 95% t interval
-over seeds, taken in logarithms.
-
-- A predicted rise or fall **holds** if the interval lies on that side of 1, and is **reversed** if it
-  lies on the other.
-- "No effect" **holds** if the interval lies between 1/1.1 and 1.1, and is **reversed** if it lies
-  wholly outside.
-- Anything else is **unclear**.
+A finding is its verdict, then its effect as a factor, with a 95% interval over n seeds. fastregions'
+docs/study.md gives the rule.
 
 Counts are means over seeds at the last epoch. "Exact" counts the window's regions, "{GRID}² grid" those
 that such a grid finds, and "whole plane" those of the unbounded plane.

@@ -112,5 +112,5 @@ def _write_results(results: list[tuple[Experiment, list[Run]]], output: Path) ->
     if found:
         sections.append(report.prediction_section(found))
     write_file(output / "verdicts.csv", csv_text(table, _VERDICT_COLUMNS))
-    write_file(output / "report.md", "\n".join([report.RULE, *sections]))
+    write_file(output / "report.md", "\n".join([report.OPENING, *sections]))
     return lines
