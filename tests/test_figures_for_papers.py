@@ -163,7 +163,9 @@ def test_title_labels_size_dpi_and_axis_names(drawn, tmp_path):
     assert (figure.axes[0].get_xlabel(), figure.axes[0].get_ylabel()) == ("t (s)", "") and ".h5" not in words(
         figure
     )
-    assert b"/MediaBox [ 0 0 216 144 ]" in (tmp_path / "m.pdf").read_bytes()
+    pdf = (tmp_path / "m.pdf").read_bytes()
+    assert b"/MediaBox [ 0 0 216 144 ]" in pdf
+    assert b"/FontFile2" in pdf and b"/Type3" not in pdf
     figure = drawn(
         "render", files[0], "-o", "m.png", "--epoch", "0,1", "--labels", "first, new", "--labels", "last"
     )

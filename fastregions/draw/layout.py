@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -170,5 +171,6 @@ def save_figure(figure: Figure, path: Path, progress: Progress = unwatched) -> N
     groups, drawn = figure.findobj(Group), count(1)
     for group in groups:
         group.on_drawn = lambda: progress(min(1.0, next(drawn) / len(groups)))  # type: ignore[method-assign]
-    with replacing(path) as temporary:
+    # TrueType, since publishers refuse the Type 3 fonts that matplotlib would embed.
+    with replacing(path) as temporary, rc_context({"pdf.fonttype": 42}):
         figure.savefig(temporary, format=path.suffix[1:].lower())
