@@ -73,6 +73,10 @@ def test_natural_calls(trained):
     assert fr.compare(path, path)["action_difference"] == 0
     with pytest.raises(fr.SettingsError, match="map_regions"):
         fr.plot_map(random_policy([3]))
+    with pytest.raises(fr.SettingsError, match=r"m\.to_dataframe\(\)"):
+        fr.to_dataframe(fr.map_regions(random_policy([3]), fr.Window((0, 1), (0, 1)), 8))
+    with pytest.raises(fr.SettingsError, match="use to_dataframe"):
+        fr.summarize([path, path])
 
 
 def test_episodes_in_a_live_environment():

@@ -136,8 +136,8 @@ def test_what_a_recorder_refuses(tmp_path):
     with pytest.raises(fr.SettingsError, match="closed"):
         recorder.add(random_policy([3]), 3)
     for options, message in (
-        ({}, "exists already"),
-        ({"append": True}, "other settings"),
+        ({}, "exists already. Use append=True"),
+        ({"append": True}, r"other settings \(resolution\)"),
         ({"color": 1}, "no option"),
     ):
         with pytest.raises(fr.FastRegionsError, match=message):

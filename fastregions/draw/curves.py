@@ -53,7 +53,8 @@ def plot_measure(
     rows = _as_rows(rows)
     for row in rows:
         if measure not in row:
-            raise SettingsError(f"there is no measure '{measure}'. Choose from: {', '.join(row)}.")
+            numbers = ", ".join(name for name, value in row.items() if not isinstance(value, str))
+            raise SettingsError(f"there is no measure '{measure}'. Choose from: {numbers}.")
     if not (rows := _with_value(rows, measure)):
         _log.warning(
             "No row has a value of '%s'. Those of episodes need maps made with an environment.", measure

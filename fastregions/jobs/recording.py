@@ -69,16 +69,23 @@ class MapRecorder:
         self._file: GrowingFile | None = None
         with ExitStack() as stack:
             stack.enter_context(claim(self._path))
-            refuse_existing(self._path, force or append)
+            if self._path.is_file() and not (force or append):
+                raise OutputError(
+                    f"{self._path}: it exists already. Use append=True to add to it, "
+                    "or force=True to replace it."
+                )
+            refuse_existing(self._path, force=True)
             if append and not force and self._path.exists():
                 self._file = self._continued()
             self._held: ExitStack | None = stack.pop_all()
 
     def _continued(self) -> GrowingFile:
         with open_maps(self._path) as maps:
-            if maps.settings != self._options.settings():
+            before, now = maps.settings, self._options.settings()
+            if changed := sorted(name for name in before | now if before.get(name) != now.get(name)):
                 raise OutputError(
-                    f"{self._path}: it was made with other settings. Use force=True to replace it."
+                    f"{self._path}: it was made with other settings ({', '.join(changed)}). "
+                    "Give the same to add to it, or force=True to replace it."
                 )
             return GrowingFile(self._path, maps.window, maps.resolution, self._settings, exists=True)
 

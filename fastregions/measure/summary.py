@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..errors import SettingsError
 from ..policy.info import stage_columns
 from ..store.reader import MapFile, MapSource, as_map
 from ..support.limits import MAX_EPISODES
@@ -52,6 +53,8 @@ def summarize(
             return list(summarize_file(opened, opened.epochs, quick, sampling=sampling))
     if isinstance(maps, MapFile):
         return list(summarize_file(maps, maps.epochs, quick, sampling=sampling))
+    if isinstance(maps, list | tuple):
+        raise SettingsError("summarize takes one map or file. For several files, use to_dataframe.")
     region_map = as_map(maps)
     return [
         summary_row(Epoch(region_map, None, None if quick else reference_paths(region_map, **vars(sampling))))

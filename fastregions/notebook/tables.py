@@ -2,13 +2,14 @@
 
 import glob
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..errors import DataError
+from ..errors import DataError, SettingsError
 from ..loading.names import natural_order
 from ..measure.regions import region_table
 from ..measure.summary import summarize
@@ -17,11 +18,18 @@ from ..regions.region_map import RegionMap
 from ..store.reader import MapFile, as_map
 from ..support.upward import in_notebook
 
+_ONE_SOURCE = (str, os.PathLike, MapFile)
+
 
 def paths_of(files: Any) -> list[Path]:
     """Of map files, paths, globs, and folders with map files under them."""
     paths = []
-    for each in [files] if isinstance(files, str | os.PathLike | MapFile) else files:
+    for each in files if isinstance(files, Iterable) and not isinstance(files, _ONE_SOURCE) else [files]:
+        if not isinstance(each, _ONE_SOURCE):
+            raise SettingsError(
+                f"expected map files, their paths, a folder or a glob, not a {type(each).__name__}. "
+                "For a map in memory, summarize(m) gives its statistics, and m.to_dataframe() its regions."
+            )
         path = each.path if isinstance(each, MapFile) else Path(each)
         found = (
             [path]
