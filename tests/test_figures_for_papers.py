@@ -13,6 +13,7 @@ from test_drawing import colors_at
 
 import fastregions as fr
 from fastregions import draw
+from fastregions.draw import animation, figures
 from fastregions.draw.basins import BASIN_COLORS, OTHER_COLORS
 from fastregions.draw.colors import CATEGORY_COLORS, LINE_COLORS
 from fastregions.draw.layout import new_figure, save_figure
@@ -202,6 +203,48 @@ def test_cmap_and_clim(drawn, tmp_path):
     np.testing.assert_allclose(colors_at(ax, points), expected, atol=4)
 
 
+def colorbars(figure):
+    return [ax for ax in figure.axes if ax.get_label() == "<colorbar>"]
+
+
+def test_a_logarithmic_scale_from_0_starts_at_the_least_value(drawn, tmp_path):
+    file = saved(tmp_path / "m.h5", lines_policy([(1, 0, 0.5)]))  # areas 1 and 3
+    for files in ([file], [file, file]):
+        (bar,) = colorbars(drawn("render", *files, "-o", "m.png", "--color", "area", "--clim", 0, 50))
+        assert bar.get_ylim() == pytest.approx((1, 50))
+
+
+@pytest.mark.parametrize("suffix", ["png", "gif"])
+def test_only_the_same_quantity_shares_a_colour_bar(suffix, cli, tmp_path, monkeypatch):
+    made = []
+    for module in (animation, figures):
+        monkeypatch.setattr(module, "add_legend", lambda figure, *_: made.append(figure))
+
+    def bars(color, *heads):
+        files = [
+            saved(tmp_path / f"{len(made)}-{n}.h5", random_policy([4], **head))
+            for n, head in enumerate(heads)
+        ]
+        assert cli("render", *files, "-o", tmp_path / f"m.{suffix}", "--color", color, "--force").status == 0
+        return colorbars(made[-1])
+
+    weak, strong = ({"head": fr.Head("tanh", low=-most, high=most)} for most in (1, 2))
+    assert [bar.get_ylim() for bar in bars("action", weak, weak)] == [(-1, 1)]
+    assert [bar.get_ylim() for bar in bars("action", weak, strong)] == [(-1, 1), (-2, 2)]
+    values, logits = ({"head": fr.Head(kind), "outputs": 3} for kind in ("argmax", "softmax"))
+    labels = [bar.get_ylabel() for bar in bars("output", values, logits)]
+    assert labels == ["Q-value of action 0", "logit of action 0"]
+
+
+@pytest.mark.parametrize("size", ["18x8cm", "18x6cm"])
+def test_text_fits_a_low_figure(size, drawn, tmp_path):
+    file = saved(tmp_path / "m.h5", episode=[(0, 0), (0.5, 0.5)])
+    figure = drawn("compare", file, file, "-o", "m.png", "--size", size)
+    names = [ax.yaxis.label.get_window_extent() for ax in figure.axes if ax.get_ylabel()]
+    boxes = [*names, figure.legends[0].get_window_extent()]
+    assert not any(first.overlaps(second) for first, second in combinations(boxes, 2))
+
+
 def test_grey_has_a_key(drawn, tmp_path):
     file = saved(tmp_path / "m.h5", lines_policy([(1, 0, 0)]), episode=[(0.5, 0.5)])
     for color, key in (("visits", "not visited"), ("gain", "gain 0")):
@@ -245,6 +288,7 @@ def test_tick_labels_keep_apart(x, command, flags, drawn, tmp_path):
         ("render m.h5 -o o.png --color gain --clim 2 1", 2, "the lower first"),
         ("render m.h5 -o o.png --color gain --clim -2 -1", 1, "logarithmic"),
         ("render m.h5 -o o.png --clim 1 2", 1, "no scale"),
+        ("render q.h5 -o o.png --color action --clim 1 2", 1, "discrete actions"),
         ("render m.h5 -o o.html --cmap virdis", 1, "Try viridis"),
         ("render m.h5 -o o.html --size 4x3", 2, "for figures and animations"),
         ("render m.h5 -o o.png --pixels --title t", 2, "no text"),
@@ -258,6 +302,7 @@ def test_tick_labels_keep_apart(x, command, flags, drawn, tmp_path):
 def test_refusals(arguments, status, message, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     saved(tmp_path / "m.h5", epochs=(0, 1))
+    saved(tmp_path / "q.h5", random_policy([4], outputs=3, head=fr.Head("argmax")))
     result = cli(*arguments.split())
     assert result.status == status and message in result.err and not list(tmp_path.glob("o.*"))
 

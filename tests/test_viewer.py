@@ -401,6 +401,13 @@ def test_a_smaller_window_lies_at_its_own_place_beside_a_larger(page, tmp_path):
     assert page.hover(0.3, 0.3, "#map-b") == {"state": "none in this map"}
 
 
+def test_a_pin_shows_only_where_it_is_the_same_state(page, tmp_path):
+    policy = random_policy([8])
+    html = viewer_of(tmp_path, mapped(policy), mapped(policy), mapped(policy, fr.Window((5, 6), (5, 6))))
+    for other, pins in ((1, 2), (2, 1)):
+        assert len(page.open(html, f"run-b={other}&pin=0.5,0.5").texts("[data-marker=pin]")) == pins
+
+
 def test_equilibria_and_basins(page, tmp_path):
     # x is pushed from 0 towards ±0.5, and y decays.
     policy = lines_policy([(1, 0, 2), (1, 0, 0.25), (1, 0, -0.25), (0, 0, 1)], [[-0.2, 0.4, -0.4, 0.3]])

@@ -13,7 +13,7 @@ from ..store.reader import MapFile
 from ..support.arrays import Array
 from ..support.atomic import replacing
 from ..support.progress import Progress
-from .figures import name_panels, share_colorbar, shared_and_own
+from .figures import are_alike, name_panels, share_colorbar, shared_and_own
 from .layout import add_legend, lay_out, new_figure, set_caption
 from .maps import add_grey_key, draw_map
 from .style import MapStyle, Paper
@@ -41,17 +41,19 @@ def frames(
     def at(maps: MapFile, epoch: int) -> RegionMap:
         return maps[maps.epochs[max(0, bisect_right(maps.epochs, epoch) - 1)]]
 
-    style = share_colorbar(
-        figure, grid, [at(maps, epoch) for _, maps in runs for epoch in epochs[::-step]], style
-    )
+    samples = [[at(maps, epoch) for epoch in epochs[::-step]] for _, maps in runs]
+    if are_alike(everything := [each for sample in samples for each in sample], style):
+        styles = [share_colorbar(figure, grid, everything, style)] * len(runs)
+    else:
+        styles = [share_colorbar(figure, np.array([[ax]]), own, style) for ax, own in zip(axes, samples)]
     names = name_panels(figure, paper, [name for name, _ in runs])
     note, slices = shared_and_own([slice_text(at(maps, epochs[-1])) for _, maps in runs])
     for done, epoch in enumerate(epochs):
-        for (_, maps), name, where, ax in zip(runs, names, slices, axes):
+        for (_, maps), name, where, ax, own_style in zip(runs, names, slices, axes, styles):
             # Removing what was drawn is much quicker than clearing the Axes, ticks and all.
             for artist in [*ax.images, *ax.collections, *ax.lines, *ax.patches]:
                 artist.remove()
-            draw_map(region_map := at(maps, epoch), ax, style)
+            draw_map(region_map := at(maps, epoch), ax, own_style)
             stage = stage_text(region_map, len(maps))
             set_caption(ax, name, where, joined(stage, ax.get_title(), by=": "), y=1.0)
         if done == 0:  # only once, or the frame would shift with each title

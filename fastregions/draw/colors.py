@@ -52,7 +52,7 @@ def palette(colors: Coloring) -> Array:
 
 def extremes(colors: Coloring, view: Window, side: int) -> Array:
     """The least and greatest value that the scale must show, if there is any. A field is tried on a grid."""
-    if colors.limits:
+    if colors.limits and not (colors.logarithmic and colors.limits[0] <= 0):
         return np.array(colors.limits, float)
     values = colors.per_region if colors.bins is None else colors.bins
     if values is None and colors.field:
@@ -67,12 +67,15 @@ def _shown(colors: Coloring, values: Array) -> Array:
 
 def scale_ends(colors: Coloring, values: Array) -> Range:
     shown = _shown(colors, values)
-    low, high = colors.limits or ((float(shown.min()), float(shown.max())) if shown.size else (1.0, 10.0))
+    least, most = (float(shown.min()), float(shown.max())) if shown.size else (1.0, 10.0)
+    low, high = colors.limits or (least, most)
     if colors.logarithmic and high <= 0:
         raise SettingsError(f"'{colors.label}' has a logarithmic scale. Give it limits above 0.")
+    if colors.logarithmic and low <= 0:  # it can't start at 0, so it starts where the values do
+        return max(min(least, high / 10), high * _LOG_SPAN), high
     if high - low <= 1e-9 * abs(high):
         low, high = (low / 2, high * 2) if low > 0 else (low - 1, high + 1)
-    if colors.logarithmic and not (colors.limits and low > 0):
+    if colors.logarithmic and not colors.limits:
         low = max(low, high * _LOG_SPAN)
     return low, high
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -18,6 +19,7 @@ from .style import MapStyle, Paper
 from .words import cells_name, distinct_names, joined, slice_text
 
 _MOST_STEPS = 5000
+_WIDE = 2.5  # width over height, past which the four panels stand in a row
 
 
 def plot_action_difference(first: MapSource, second: MapSource, ax: Axes | None = None) -> Axes:
@@ -74,15 +76,23 @@ def plot_area_distributions(
     ax.set(xscale="log", xlabel="area ÷ window area", ylabel=f"share of {cells} this small")
     ax.grid(alpha=0.25)
     if labels:
-        ax.legend(lines, [literal(label) for label in labels], loc="upper left")
+        compact: dict[str, Any] = {
+            "handlelength": 0.8,
+            "handletextpad": 0.3,
+            "labelspacing": 0.2,
+            "borderpad": 0,
+        }
+        ax.legend(lines, [literal(label) for label in labels], loc="upper left", frameon=False, **compact)
     return ax
 
 
 def comparison_figure(panels: Sequence[Panel], with_actions: bool, style: MapStyle, paper: Paper) -> Figure:
     """Both maps, where their actions differ, and the sizes of their regions."""
-    figure, axes = new_figure(2, 2, 4.8, 4.0, paper)
+    rows = 1 if paper.size and paper.size[0] > _WIDE * paper.size[1] else 2
+    figure, grid = new_figure(rows, 4 // rows, 4.8, 4.0, paper)
+    axes = grid.reshape(2, 2)
     first, second = maps = [panel.region_map for panel in panels]
-    if are_alike(maps) and (scale := shared_scale(maps, style)):
+    if are_alike(maps, style) and (scale := shared_scale(maps, style)):
         style = replace(style, limits=scale.colors.get_clim())
     names = distinct_names([panel.caption for panel in panels], letters_across(figure, panel=True) - 3)
     note, slices = shared_and_own([slice_text(each) for each in maps])

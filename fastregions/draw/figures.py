@@ -15,7 +15,7 @@ from ..support.progress import Progress, unwatched
 from .colors import extremes, scale_for
 from .layout import USUAL_PAPER, add_legend, letters_across, new_figure, set_caption, set_heading
 from .maps import add_colorbar, draw_map
-from .modes import Coloring
+from .modes import MODES, Coloring
 from .raster import zoomed_view
 from .style import MapStyle, Paper
 from .words import distinct_names, joined, slice_text
@@ -37,27 +37,25 @@ class SharedScale(NamedTuple):
 
 
 def shared_scale(maps: Sequence[RegionMap], style: MapStyle) -> SharedScale | None:
-    """One colour scale for several maps, or None for patterns."""
+    """One colour scale for maps that are alike, or None for patterns."""
     if style.color == "pattern":
         return None
-    found, categories, labels, names = [], 0, set(), set()
+    found, labels = [], set()
     for region_map in maps:
         colors = style.coloring(region_map)
         found.append(extremes(colors, zoomed_view(region_map.window, style.x, style.y), _SCALE_SIDE))
-        categories = max(categories, colors.categories)
         labels.add(colors.label)
-        names.add(colors.names)
     colors = colors._replace(
-        label=colors.label if len(labels) == 1 else style.color,
-        limits=style.shading.clim,
-        categories=categories,
-        names=colors.names if len(names) == 1 else None,
+        label=colors.label if len(labels) == 1 else style.color, limits=style.shading.clim
     )
     return SharedScale(scale_for(colors, np.concatenate(found)), colors)
 
 
-def are_alike(maps: Sequence[RegionMap]) -> bool:
+def are_alike(maps: Sequence[RegionMap], style: MapStyle) -> bool:
     """Whether their colours mean the same, so that they can share a scale."""
+    if (mode := MODES[style.color]).per_action:
+        colorings = (mode.coloring(each, style.component) for each in maps)
+        return len({(each.label, each.limits, each.categories, each.names) for each in colorings}) == 1
     return len({(each.policy.head.discrete, action_width(each.policy)) for each in maps}) == 1
 
 
@@ -95,7 +93,7 @@ def map_figure(
     side = 6.0 if len(panels) == 1 else 4.4 if columns <= 2 and len(rows) <= 2 else 3.2
     figure, grid = new_figure(len(rows), columns, side * 1.08, side * 0.92, paper)
     maps = [panel.region_map for panel in panels]
-    if len(maps) > 1 and are_alike(maps) and not any(panel.layer for panel in panels):
+    if len(maps) > 1 and are_alike(maps, style) and not any(panel.layer for panel in panels):
         style = share_colorbar(figure, grid, maps, style)
     names = name_panels(figure, paper, [panel.caption for panel in panels])
     note, slices = shared_and_own([slice_text(each) for each in maps])

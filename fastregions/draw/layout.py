@@ -29,6 +29,7 @@ USUAL_PAPER = Paper()
 _DASHES = ("-", "--", ":", "-.")
 _LETTERS_PER_INCH = 11.5  # at 10 points
 _ROOMY_PANEL, _ROOMY_FIGURE = 3.0, 4.2  # across fewer inches, the text shrinks
+_ROOMY_ROW = 2.3  # and likewise for a row's height
 _LEAST_TEXT_SCALE = 0.6
 _TICK_GAP = 5  # points
 
@@ -62,7 +63,9 @@ def _columns(figure: Figure) -> int:
 
 def _text_scale(figure: Figure) -> float:
     roomy = max(_columns(figure) * _ROOMY_PANEL, _ROOMY_FIGURE)
-    return float(np.clip(figure.get_figwidth() / roomy, _LEAST_TEXT_SCALE, 1))
+    rows = max(grid.nrows for ax in figure.axes if (grid := ax.get_gridspec()))
+    room = min(figure.get_figwidth() / roomy, figure.get_figheight() / (rows * _ROOMY_ROW))
+    return float(np.clip(room, _LEAST_TEXT_SCALE, 1))
 
 
 def letters_across(figure: Figure, panel: bool = False) -> int:

@@ -67,6 +67,11 @@ class Shading:
             )
 
     def applied_to(self, colors: Coloring) -> Coloring:
+        if self.clim and colors.categories:
+            raise SettingsError(
+                "discrete actions have a colour each, and no scale for --clim to set. Leave it out, "
+                "or colour by probability."
+            )
         if self.clim and not colors.has_scale:
             raise SettingsError(f"'{colors.label}' has no scale for --clim to set. Choose another --color.")
         return colors._replace(colormap=self.cmap or colors.colormap, limits=self.clim or colors.limits)

@@ -86,7 +86,7 @@ function regionShape({ labels, left, top, width, height }, region, isLit) {
 }
 
 function drawMarks(pane) {
-  const { run, map, box } = pane, place = placer(pane), picked = shown.selection && pick(pane, shown.selection);
+  const { run, map, box } = pane, place = placer(pane), picked = showsSelection(pane) ? pick(pane, shown.selection) : null;
   const isNear = ([x, y]) => Math.abs(x - box.width / 2) < box.width && Math.abs(y - box.height / 2) < box.height;
   const paths = (isOn("trajectory") ? map.episodes : []).map((episode) => clippedPath(pointsOf(run, episode).map(place), box));
   const extents = equilibriaOf(map).flatMap(({ extent }) => extent).map((corners) => clippedPath([...corners, corners[0]].map(place), box));

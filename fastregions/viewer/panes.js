@@ -96,6 +96,12 @@ function pointsOf(run, episode) {
     : upTo(episode.length).map((step) => project(stateOfStep(run, episode, step)));
 }
 
+// A pin stands for a state, and so means nothing on other axes. A step is of each pane's own episode.
+function showsSelection({ run }) {
+  const { selection, panes } = shown;
+  return selection && (!selection.point || areComparable((panes[selection.pane] ?? panes[0]).run, run));
+}
+
 // What a selection, or the pointer, picks out in a pane: a `state`, its `point` in the window, and its `region`.
 function pick(pane, { point, episode: number, step }) {
   const { run, map } = pane, episode = map.episodes[number];
