@@ -6,9 +6,9 @@ import numpy as np
 
 from ..kernels.cases import Cases
 from ..kernels.polygon import Pieces
+from ..kernels.values import hold_at_limits
 from ..mapping.pieces import cases_of, divided
 from ..policy.head import Head, saturation_limits
-from ..policy.lowering import TOLERANCE
 from ..support.arrays import Array
 
 
@@ -23,7 +23,8 @@ class Decided(NamedTuple):
 class HeadCutter:
     def __init__(self, head: Head, n_outputs: int) -> None:
         self._head, units = head, np.eye(n_outputs + 1)
-        self._limits = np.array([np.broadcast_to(each, n_outputs) for each in saturation_limits(head)])
+        self._limits = np.empty((2, n_outputs))
+        self._limits[0], self._limits[1] = saturation_limits(head)
         if head.kind == "binary":
             self._components = [cases_of([-row[None], row[None]], [[False], [True]]) for row in units[:-1]]
         elif head.discrete:
@@ -51,12 +52,9 @@ class HeadCutter:
         head, values = self._head, decided.pieces.values
         if head.kind != "clip" and (head.mean_clip is None or head.mean_clip > self._limits[1, 0]):
             return values
-        limits = np.where(decided.cases < 0, *np.nan_to_num(self._limits, posinf=0, neginf=0))
-        is_free = decided.cases == 0
-        values = values * is_free[:, None]
-        values[:, 2] += limits * ~is_free
-        values[:, 3] += TOLERANCE * abs(limits) * ~is_free
-        return np.asarray(values)
+        values = values.copy()
+        hold_at_limits(values, decided.cases, self._limits)
+        return values
 
 
 _SIDES = np.array([0, -1, 1])

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..kernels.polygon import Pieces
+from ..kernels.values import carry_tolerances, move_affinely
 from ..mapping.pieces import Refiner
 from ..policy.lowering import TOLERANCE
 from ..policy.policy import Policy
@@ -73,11 +74,7 @@ class Stepper:
             following, states = pieces.values, states[origins]
         else:
             assert matrix is not None
-            by_state = states.reshape(-1, 2) @ matrix[:, :2].T
-            following = (by_state + actions.reshape(len(by_state), -1) @ matrix[:, 2:-1].T).reshape(-1, 4, 2)
-            following[:, 2] += matrix[:, -1]
-        # A tolerance that summed its terms would grow with every step, even where the true error shrinks.
-        # This one follows the greatest size that the state has had.
-        sizes = abs(following[:, 0]) + abs(following[:, 1]) + abs(following[:, 2])
-        following[:, 3] = np.maximum(states[:, 3], TOLERANCE * sizes)
+            following = np.empty(states.shape)
+            move_affinely(matrix, states, actions, following)
+        carry_tolerances(states, following)
         return pieces._replace(values=following), origins
