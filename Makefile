@@ -22,14 +22,11 @@ test-bounds: .venv/.installed-dev
 test-lowest:
 	PYTHON=$(PYTHON) bash .ci/check-lowest
 
-# mypy and import-linter need the packages arranged as they are installed.
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	rm -rf build/typed && mkdir -p build/typed
-	cp -r fastregions build/typed/ && cp -r cli train build/typed/fastregions/
-	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache fastregions
-	cd build/typed && ../../$(BIN)/lint-imports --no-cache ../../pyproject.toml
+	$(BIN)/mypy fastregions
+	$(BIN)/lint-imports --no-cache
 
 bench: .venv/.installed-dev
 	$(BIN)/python benchmarks/run.py
