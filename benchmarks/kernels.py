@@ -24,7 +24,7 @@ from common import (
 
 import fastregions as fr
 from fastregions.jobs.job import Job
-from fastregions.jobs.options import MapOptions
+from fastregions.jobs.map_options import MapOptions
 
 
 def polygons(scratch: Path, quick: bool) -> Iterator[Row]:

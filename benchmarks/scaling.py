@@ -8,7 +8,7 @@ from common import baseline, network, regioncam_count, timed
 from matplotlib.axes import Axes
 
 import fastregions as fr
-from fastregions.draw.layout import new_figure, save_figure
+from fastregions.draw.sheet import new_figure, save_figure
 from fastregions.draw.style import Paper
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from common import COMMAND, Row, agent_path, network, process, seconds, timed
 
-from fastregions.jobs.options import MapOptions
+from fastregions.jobs.map_options import MapOptions
 from fastregions.train.config import TrainConfig
-from fastregions.train.run import map_run, train
+from fastregions.train.run_folder import map_run, train
 
 
 def _sb3_steps_per_second(config: TrainConfig, epochs: int) -> float:

@@ -13,7 +13,8 @@ from test_control import with_head
 from test_load_graphs import MODULES
 
 import fastregions as fr
-from fastregions.mapping import box_worker, boxes
+from fastregions.kernels.boxes import box_driver
+from fastregions.mapping import box_regions
 
 
 def cube(size):
@@ -135,10 +136,10 @@ def test_threads_and_buffers_change_nothing(monkeypatch):
     policy = random_policy([12, 12], inputs=4)
     expected = check_regions(policy, cube(4), threads=1)
     for module, name in (
-        (boxes, "FIRST_TASK"),
-        (boxes, "REGIONS_PER_TASK"),
-        (box_worker, "DEPTHS"),
-        (box_worker, "VERTICES"),
+        (box_regions, "FIRST_TASK"),
+        (box_regions, "REGIONS_PER_TASK"),
+        (box_driver, "DEPTHS"),
+        (box_driver, "VERTICES"),
     ):
         monkeypatch.setattr(module, name, 7 if "TASK" in name else 1)
     found = check_regions(policy, cube(4), threads=2)

@@ -11,7 +11,7 @@ import fastregions as fr
 EVERY_KERNEL = """
 import gc, sys, numba, numpy as np, fastregions as fr
 from fastregions.jobs.job import Job
-from fastregions.jobs.options import MapOptions
+from fastregions.jobs.map_options import MapOptions
 from pathlib import Path
 policy = fr.load_policy(sys.argv[1])
 Job([Path(sys.argv[1])], Path(sys.argv[2]), MapOptions(resolution=1500), force=True).run()

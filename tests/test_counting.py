@@ -11,7 +11,7 @@ from support import lines_policy, random_layers, random_policy
 from test_kernels import seeds, shapes, whole_layers
 
 import fastregions as fr
-from fastregions.mapping import paths
+from fastregions.kernels.paths import path_driver
 
 
 @pytest.mark.parametrize("n", [1, 2, 3, 10, 64, 300])
@@ -77,8 +77,8 @@ def test_paths_along_boundaries_and_through_vertices(hidden, seed, bias):
 
 
 def test_path_measures_by_hand(monkeypatch):
-    monkeypatch.setattr(paths, "PATTERNS", 1)
-    monkeypatch.setattr(paths, "SEGMENTS", 1)
+    monkeypatch.setattr(path_driver, "PATTERNS", 1)
+    monkeypatch.setattr(path_driver, "SEGMENTS", 1)
     policy = lines_policy([(1, 0, -1), (1, 0, -2)])
     assert fr.trajectory_measures(policy, [[0, 0], [3, 4], [3, 4], [0, 0]]) == {
         "transitions": 4,
@@ -94,6 +94,6 @@ def test_path_measures_by_hand(monkeypatch):
 @given(shapes, seeds)
 def test_a_path_in_several_tasks(hidden, seed):
     layers, states = whole_layers(hidden, seed), np.random.default_rng(seed).integers(-2, 3, (12, 2)) * 1.0
-    with mock.patch.object(paths, "SEGMENTS", 2):
+    with mock.patch.object(path_driver, "SEGMENTS", 2):
         measured = fr.trajectory_measures(fr.Policy.from_layers(layers), states)
     assert (measured["transitions"], measured["crossed_regions"]) == oracles.rational_path(layers, states)

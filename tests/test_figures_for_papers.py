@@ -15,10 +15,10 @@ import fastregions as fr
 from fastregions import draw
 from fastregions.draw import animation, figures
 from fastregions.draw.basins import BASIN_COLORS, OTHER_COLORS
-from fastregions.draw.colors import CATEGORY_COLORS, LINE_COLORS
-from fastregions.draw.layout import new_figure, save_figure
-from fastregions.draw.words import distinct_names
-from fastregions.episodes.known import state_names
+from fastregions.draw.captions import distinct_names
+from fastregions.draw.palettes import CATEGORY_COLORS, LINE_COLORS
+from fastregions.draw.sheet import new_figure, save_figure
+from fastregions.episodes.known_environments import state_names
 from fastregions.policy.info import VALUE_ITSELF
 
 

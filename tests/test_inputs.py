@@ -10,7 +10,7 @@ import pytest
 from support import SQUARE, check_map, random_layers, random_policy, run_python
 
 import fastregions as fr
-from fastregions.loading.options import LoadOptions
+from fastregions.loading.load_options import LoadOptions
 from fastregions.support import limits
 
 W, B = np.ones((3, 2)), np.zeros(3)

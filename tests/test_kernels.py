@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 from support import SQUARE, check_map, lines_policy, random_layers, random_policy
 
 import fastregions as fr
-from fastregions.mapping import buffers, exact, sample
+from fastregions.kernels import buffers
+from fastregions.kernels.exact import square_driver
+from fastregions.kernels.sampling import sampling_driver
 
 seeds = st.integers(0, 10**6)
 shapes = st.lists(st.integers(1, 6), min_size=1, max_size=3)
@@ -200,9 +202,9 @@ def test_tiny_buffers_and_colliding_hashes_change_nothing(activation, method, mo
     policy = random_policy([20, 70], activation=activation, normalizer=fr.Normalizer([0, 0], [1, 1], 0.8))
     expected = fr.map_regions(policy, SQUARE, (90, 50), method)
     for name, size in (("FRAMES", 1), ("VERTICES", 4), ("REGIONS_PER_TASK", 1)):
-        monkeypatch.setattr(exact, name, size)
+        monkeypatch.setattr(square_driver, name, size)
     for name in ("PATTERNS", "RUNS", "CACHE_BYTES", "SPOOL_BYTES"):
-        monkeypatch.setattr(sample, name, 1)
+        monkeypatch.setattr(sampling_driver, name, 1)
     monkeypatch.setattr(buffers, "HASH_MASK", 0)
     assert_identical(fr.map_regions(policy, SQUARE, (90, 50), method, threads=2), expected)
 
@@ -220,7 +222,7 @@ def test_affine_laws_give_the_output(activation):
     policy = fr.Policy.from_layers(layers, activation, normalizer=fr.Normalizer(*scaling))
     m = fr.map_regions(policy, fr.Window((0, 2), (-2, 6), at=[0, 0, 2.5]), None)
     states = m.window.states([m.polygons[region].mean(axis=0) for region in range(m.n_regions)])
-    slope = policy.activations[0].parameter
+    slope = policy.activations[0].parameters[0] if activation != "relu" else 0.0
     expected = oracles.forward(layers, states, lambda z: np.where(z > 0, z, slope * z), scaling)[1]
     gains, offsets = m.affine_law()
     np.testing.assert_allclose(np.einsum("rod,rd->ro", gains, states) + offsets, expected, atol=1e-12)

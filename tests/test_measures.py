@@ -9,7 +9,7 @@ import pytest
 from support import SQUARE, lines_policy, random_layers, random_policy
 
 import fastregions as fr
-from fastregions.measure.comparison import action_difference
+from fastregions.measure.differences import action_difference
 
 WINDOW = fr.Window((0, 4), (0, 2))
 # x > 1, y > 1, a dead unit and an always-on one. Regions in order: SW, NW, SE, NE.

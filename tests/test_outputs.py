@@ -120,7 +120,7 @@ def test_a_files_size_follows_its_epochs_and_its_scales_stay_attached(folder):
 
 
 def test_rows_of_regions_are_the_same_in_every_format_and_block(folder, cli, monkeypatch):
-    monkeypatch.setattr("fastregions.cli.statistics._NUMBERS_AT_ONCE", 100)
+    monkeypatch.setattr("fastregions.cli.stats_command._NUMBERS_AT_ONCE", 100)
     m = fr.map_regions(random_policy([6], inputs=3, outputs=2), fr.Window((-1, 1), (-1, 1), at=[0, 0, 0]), 16)
     fr.save_maps("a,1.h5", m)
     fr.save_maps("sign.h5", fr.map_regions(random_policy([3], activation="tanh"), SQUARE, 16))

@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from results import results
-from support import datasets, random_layers, random_policy
+from support import datasets, random_policy
 from surface import command_surface, python_surface
 
 import fastregions as fr
 from fastregions import mapping
 from fastregions.cli.main import build_app
-from fastregions.measure.paths import PATH_MEASURES
+from fastregions.measure.transitions import PATH_MEASURES
 
 ARCHIVE = Path(__file__).parent / "archive"
 MAP_FLAGS = ["--activation", "relu", "--x", -1, 1, "--y", -1, 1, "--resolution", 16]
@@ -66,10 +66,9 @@ def test_results():
 
 def test_a_policy_can_be_rebuilt_from_its_parts():
     policy, states = random_policy([5, 4], activation="leaky_relu:0.3"), [[0.2, -0.7]]
-    assert [(each.name, each.parameter) for each in policy.activations] == [("leaky_relu", 0.3)] * 2
-    assert fr.Policy(policy.layers, policy.activations).act(states) == policy.act(states)
-    changed = dataclasses.replace(policy, layers=tuple(random_layers([5, 4], 1)), head=fr.Head("tanh"))
-    assert changed.act(states) == random_policy([5, 4], 1, "leaky_relu:0.3", head="tanh").act(states)
+    assert fr.Policy.from_layers(policy.layers, policy.activation).act(states) == policy.act(states)
+    changed = dataclasses.replace(policy, head=fr.Head("tanh"))
+    assert changed.act(states) == np.tanh(policy.act(states))
 
 
 @pytest.fixture

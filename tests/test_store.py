@@ -4,7 +4,6 @@ import errno
 import fcntl
 import re
 import zlib
-from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -13,13 +12,9 @@ import pytest
 from support import SQUARE, random_layers, random_policy, run_python, save_npz
 
 import fastregions as fr
-from fastregions.jobs.job import Job
-from fastregions.jobs.options import MapOptions
-from fastregions.kernels.runs import Runs
-from fastregions.loading.libraries.checkpoints import checkpoint_bytes
-from fastregions.mapping.deflating import TileDeflater
-from fastregions.mapping.huffman import fit_code
-from fastregions.space.choice import WindowRequest
+from fastregions.kernels.raster.deflate_driver import TileDeflater
+from fastregions.kernels.raster.huffman import fit_code
+from fastregions.kernels.raster.row_runs import Runs
 from fastregions.store.chunks import deflate_array
 from fastregions.store.writer import MapWriter
 
@@ -68,7 +63,7 @@ def test_a_streamed_file_equals_the_map_in_memory(tmp_path, cli, hidden, size, m
 
 def test_the_layout_is_the_contract(trained):
     with h5py.File(trained / "seed-0/maps.h5") as file:
-        assert (file.attrs["format"], file.attrs["format_version"]) == ("fastregions", 1)
+        assert (file.attrs["format"], file.attrs["format_version"]) == ("fastregions", 2)
         assert {"window", "provenance"} <= set(file.attrs)
         group = file["epochs/000004"]
         assert (
@@ -235,25 +230,14 @@ def test_deflating_from_runs_inflates_to_the_same_bytes(seed, dtype):
         assert [zlib.decompress(stream) for stream in streams] == [tile.tobytes() for tile in tiles]
 
 
-def test_only_what_version_1_cannot_hold_makes_version_2(tmp_path):
-    def version_after(*activations):
-        for epoch, activation in enumerate(activations):
-            policy = random_policy([4], activation=activation)
-            policy = replace(policy, info=replace(policy.info, epoch=epoch))
-            (tmp_path / f"epoch-{epoch}.safetensors").write_bytes(checkpoint_bytes(policy, policy))
-        Job(sorted(tmp_path.glob("epoch-*")), tmp_path / "m.h5", options, in_batch=True).run()
-        with h5py.File(tmp_path / "m.h5") as file:
-            return file.attrs["format_version"]
-
-    options = MapOptions(resolution=8, plane=WindowRequest(SQUARE))
-    assert [version_after("relu", second) for second in ("gelu", "relu6", "mish", "elu:0.5")] == [1, 2, 2, 1]
-
-
-def test_replacing_an_epoch_keeps_the_version_that_another_needs(tmp_path):
-    beta = fr.map_regions(random_policy([4], outputs=2, head="beta"), SQUARE, 8)
+def test_a_file_that_is_added_to_takes_the_newest_version(tmp_path):
+    path = tmp_path / "m.h5"
     plain = fr.map_regions(random_policy([4]), SQUARE, 8)
-    fr.save_maps(tmp_path / "m.h5", {0: plain, 1: beta})
-    with MapWriter(tmp_path / "m.h5", SQUARE, (8, 8), base=tmp_path / "m.h5") as writer:
+    fr.save_maps(path, plain)
+    with h5py.File(path, "r+") as file:
+        assert file.attrs["format_version"] == 2
+        file.attrs["format_version"] = 1
+    with MapWriter(path, SQUARE, (8, 8), base=path) as writer:
         writer.write(plain, deflate_array(plain.labels, 1))
-    with h5py.File(tmp_path / "m.h5") as file:
+    with h5py.File(path) as file:
         assert file.attrs["format_version"] == 2

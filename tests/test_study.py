@@ -8,7 +8,7 @@ import pytest
 from support import random_policy
 
 from fastregions.train.config import parse_shape
-from fastregions.train.study.plan import load_experiments
+from fastregions.train.study.experiments import load_experiments
 from fastregions.train.study.prediction import held_out_effects
 from fastregions.train.study.verdicts import judge, seed_effects, t_quantile
 

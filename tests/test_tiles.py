@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support import SQUARE, check_map, random_layers, random_policy
 
 import fastregions as fr
-from fastregions.kernels import surface as surface_kernel
+from fastregions.kernels.sampling import surface_program as surface_kernel
 from fastregions.policy.activations import KINDS, Activation
 from fastregions.policy.network import Norm, Term
 from fastregions.space import expressions

@@ -18,7 +18,7 @@ from fastregions.policy.activations import KINDS
 from fastregions.train import ppo
 from fastregions.train.collectors import Experience
 from fastregions.train.config import TrainConfig, parse_shape
-from fastregions.train.run import train
+from fastregions.train.run_folder import train
 from fastregions.train.trainer import Trainer
 
 POINT_MASS = "fastregions/PointMass-v0"
@@ -142,8 +142,6 @@ def test_checkpoints_hold_the_networks_that_were_trained(activation, tmp_path):
     np.testing.assert_allclose(
         fr.load_policy(path, network="value").output(states), agents.critic(inputs)[0], atol=1e-4
     )
-    # The first release would take any value network for ReLU.
-    assert f'"format_version\\": {1 if activation == "relu" else 2}'.encode() in path.read_bytes()
 
 
 @pytest.mark.parametrize(
@@ -201,7 +199,7 @@ def test_runs_repeat_resume_and_ignore_other_seeds(env, tmp_path, monkeypatch):
         if trainer.epoch == 2:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr("fastregions.train.run._SAVE_SECONDS", 0)
+    monkeypatch.setattr("fastregions.train.run_folder._SAVE_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):
         train(config, tmp_path / "resumed", progress=interrupt)
     epochs = []

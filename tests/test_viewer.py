@@ -363,7 +363,7 @@ def test_stepping_lights_each_states_region(page, run_page, maps):
 
 
 def test_several_episodes_and_more_steps_than_fit(page, tmp_path, monkeypatch):
-    monkeypatch.setattr("fastregions.viewer.packing._MOST_STATE_VALUES", 16)
+    monkeypatch.setattr("fastregions.viewer.page_data._MOST_STATE_VALUES", 16)
     episodes = np.random.default_rng(0).uniform(-1, 1, (3, 5, 2))
     page.open(viewer_of(tmp_path, mapped(random_policy([4]), episodes=episodes)))
     assert len(page.texts("[data-marker=start]")) == 3 and len(page.texts("#episode option")) == 2

@@ -11,10 +11,10 @@ from support import SQUARE, random_policy, viewer_of
 from test_load_graphs import MODULES, STATES
 
 import fastregions as fr
-from fastregions.measure.bending import curvature, local_gain
+from fastregions.measure.slopes import curvature, local_gain
 from fastregions.policy.activations import KINDS
 from fastregions.policy.head import HEADS as HEAD_KINDS
-from fastregions.viewer.packing import pack_policy
+from fastregions.viewer.page_data import pack_policy
 
 ON_PAGE = """async (packed, states, readers) => {
   const policy = await unpack(packed), { head } = policy;

@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from support import SQUARE, lines_policy, random_layers, random_policy, save_npz
 
 import fastregions as fr
-from fastregions.episodes.known import ENVIRONMENTS
-from fastregions.measure.bending import curvature, local_gain
+from fastregions.episodes.known_environments import ENVIRONMENTS
+from fastregions.measure.slopes import curvature, local_gain
 from fastregions.space.window import in_unit_square, lies_on, projected_path
 
 PHASE = fr.Window((-np.pi, np.pi), (-8, 8), observe=["cos(x)", "sin(x)", "y"])

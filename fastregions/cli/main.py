@@ -15,23 +15,23 @@ import typer
 from ..errors import FastRegionsError
 from ..version import __version__
 from .console import Notices, prepare_stdout
-from .options import MisuseError, flag, with_tables
+from .flags import MisuseError, flag, with_tables
 
 # Each command's module and function.
 _COMMANDS = {
-    "demo": ("training", "demo"),
-    "train": ("training", "train"),
-    "inspect": ("inspecting", "inspect"),
-    "map": ("mapping", "map_command"),
-    "batch": ("batching", "batch"),
-    "slices": ("slicing", "slices"),
-    "count": ("counting", "count"),
-    "stats": ("statistics", "stats"),
-    "render": ("rendering", "render"),
-    "compare": ("statistics", "compare"),
-    "control": ("controlling", "control_command"),
-    "export": ("controlling", "export"),
-    "study": ("training", "study"),
+    "demo": ("train_command", "demo"),
+    "train": ("train_command", "train"),
+    "inspect": ("inspect_command", "inspect"),
+    "map": ("map_command", "map_command"),
+    "batch": ("batch_command", "batch"),
+    "slices": ("slices_command", "slices"),
+    "count": ("count_command", "count"),
+    "stats": ("stats_command", "stats"),
+    "render": ("render_command", "render"),
+    "compare": ("stats_command", "compare"),
+    "control": ("control_command", "control_command"),
+    "export": ("control_command", "export"),
+    "study": ("train_command", "study"),
 }
 
 

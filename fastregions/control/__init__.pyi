@@ -1,10 +1,10 @@
 from .dynamics import read_dynamics as read_dynamics
 from .export import export_law as export_law
+from .goal_rows import goal_row as goal_row
 from .law import ControlLaw as ControlLaw
 from .law import control_law as control_law
 from .law import has_exact_law as has_exact_law
+from .lipschitz_constant import lipschitz as lipschitz
+from .lipschitz_constant import steepest_piece as steepest_piece
 from .loop import ClosedLoop as ClosedLoop
 from .loop import closed_loop as closed_loop
-from .runs import goal_row as goal_row
-from .steepness import lipschitz as lipschitz
-from .steepness import steepest_piece as steepest_piece

@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import SettingsError
 from ..policy.head import squashed_range
 from ..regions.polygons import Polygons, unit_coordinates
-from ..regions.welding import Welded, half_planes
+from ..regions.shared_corners import Welded, half_planes
 from ..space.window import Window, in_unit_square, square_plane
 from ..support.arrays import Array
 from .law import ControlLaw

@@ -15,8 +15,8 @@ from ..loading.containers.tensor_files import read_npz
 from ..loading.load import load_policy
 from ..policy.policy import Policy, action_width
 from ..support.arrays import Array, real_array
+from ..support.file_faults import parsing, raising
 from ..support.limits import MAX_CHECKPOINT_BYTES
-from ..support.parsing import parsing, raising
 from ..support.text import decode_text
 
 USUAL_STEPS = 1000

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import SettingsError
 from ..policy.head import squashed_range
-from ..regions.welding import Welded, feature_collection, half_planes, welded
+from ..regions.shared_corners import Welded, feature_collection, half_planes, welded
 from ..support.atomic import claim, refuse_existing, write_file
 from .c_source import c_source
 from .law import ControlLaw, piece_columns, piece_rows

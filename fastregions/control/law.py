@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from ..errors import PolicyError, SettingsError
-from ..mapping.pieces import in_window, output_pieces
+from ..kernels.exact.piece_driver import in_window, output_pieces
 from ..policy.policy import Policy, action_width, describe_network
 from ..regions.laws import affine_laws
 from ..regions.polygons import Polygons
-from ..regions.welding import feature_collection, welded
+from ..regions.shared_corners import feature_collection, welded
 from ..space.window import Window, curved_surface, square_plane
 from ..store.reader import MapSource, as_map
 from ..support.arrays import Array, find_rows
 from ..support.limits import MAX_REGIONS
 from ..support.threads import thread_count
-from .heads import HeadCutter
+from .head_cutter import HeadCutter
 
 _SAME_LAW = 1e-10  # of the largest change that a coefficient makes across the window
 

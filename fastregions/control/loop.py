@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import PolicyError, SettingsError
-from ..mapping.layout import stacked
-from ..mapping.pieces import in_window, square_of
+from ..kernels.exact.piece_driver import in_window, square_of
+from ..kernels.stack_layout import stacked
 from ..mapping.planes import window_plane
 from ..mapping.precision import require_cuttable
 from ..mapping.request import grid_size
@@ -18,17 +18,17 @@ from ..space.choice import WindowRequest, choose_window
 from ..space.window import Window, curved_surface, lies_on, require_fit, square_plane
 from ..support.arrays import Array, real_array
 from ..support.limits import MAX_PIECES, MAX_STEPS
-from ..support.options import checked_number
+from ..support.option_tables import checked_number
 from ..support.progress import Progress, unwatched
 from ..support.threads import thread_count
 from .dynamics import dynamics_of
 from .equilibrium import Equilibrium
+from .equilibrium_search import search
+from .equilibrium_solver import Solver
 from .flow import Flow
+from .loop_step import Stepper, is_piecewise_affine
 from .outcomes import Outcomes, simulate
-from .reaching import Reacher, convex_corners, hopeful_states, warn_of_ties
-from .searching import search
-from .solving import Solver
-from .stepping import Stepper, is_piecewise_affine
+from .reachable_sets import Reacher, convex_corners, hopeful_states, warn_of_ties
 
 
 class ClosedLoop:

@@ -13,11 +13,11 @@ from ..store.reader import MapFile
 from ..support.arrays import Array
 from ..support.atomic import replacing
 from ..support.progress import Progress
+from .captions import joined, slice_text, stage_text
 from .figures import are_alike, name_panels, share_colorbar, shared_and_own
-from .layout import add_legend, lay_out, new_figure, set_caption
 from .maps import add_grey_key, draw_map
+from .sheet import add_legend, lay_out, new_figure, set_caption
 from .style import MapStyle, Paper
-from .words import joined, slice_text, stage_text
 
 _SCALE_SAMPLES = 12
 

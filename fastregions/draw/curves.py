@@ -13,15 +13,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ..errors import SettingsError
+from ..measure.measure_table import measure_label
 from ..measure.summary import summarize
-from ..measure.table import measure_label
 from ..regions.region_map import RegionMap
 from ..store.reader import MapFile
 from ..support.text import Row
-from .layout import letters_across, literal, new_figure, place_legend, set_heading, wrapped
+from .captions import cells_name, distinct_names
 from .maps import current_axes
+from .sheet import letters_across, literal, new_figure, place_legend, set_heading, wrapped
 from .style import Paper
-from .words import cells_name, distinct_names
 
 _CURVES = ("n_regions", "visited", "ratio")
 _MARKERS = "osD^vPX<>*h"

@@ -12,13 +12,13 @@ from ..errors import SettingsError
 from ..policy.policy import action_width
 from ..regions.region_map import RegionMap
 from ..support.progress import Progress, unwatched
-from .colors import extremes, scale_for
-from .layout import USUAL_PAPER, add_legend, letters_across, new_figure, set_caption, set_heading
+from .captions import distinct_names, joined, slice_text
 from .maps import add_colorbar, draw_map
 from .modes import MODES, Coloring
+from .palettes import extremes, scale_for
 from .raster import zoomed_view
+from .sheet import USUAL_PAPER, add_legend, letters_across, new_figure, set_caption, set_heading
 from .style import MapStyle, Paper
-from .words import distinct_names, joined, slice_text
 
 _MOST_PANELS = 144
 _SCALE_SIDE = 96

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from .. import mapping
 from ..errors import SettingsError
-from ..measure.comparison import affordable_side
+from ..measure.differences import affordable_side
 from ..policy.policy import Policy
 from ..regions.polygons import regions_in_view
 from ..regions.region_map import RegionMap
@@ -18,13 +18,13 @@ from ..space.window import Range, Window, pixel_centres
 from ..store.reader import MapSource, as_map
 from ..support.arrays import Array
 from . import overlays
-from .colors import NOTHING, region_colors, scale_for
-from .layout import literal, wrapped
+from .captions import count_text, slice_text
 from .modes import MODES, Coloring
+from .palettes import NOTHING, region_colors, scale_for
 from .raster import field_image, label_image, zoomed_view
 from .shapes import add_polygons
+from .sheet import literal, wrapped
 from .style import MapStyle, Shading
-from .words import count_text, slice_text
 
 _MOST_PIXELS, _MOST_FIELD_PIXELS = 4096, 768
 _MANY_POLYGONS = 100_000

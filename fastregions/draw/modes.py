@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..episodes.known import action_names
+from ..episodes.known_environments import action_names
 from ..errors import SettingsError
-from ..measure.bending import action_gain, curvature, local_gain
-from ..measure.laws import law_summary
+from ..measure.law_summaries import law_summary
+from ..measure.slopes import action_gain, curvature, local_gain
 from ..measure.visits import visits_per_region
 from ..policy.head import split_choices
 from ..policy.policy import action_width, gives_values
@@ -18,8 +18,8 @@ from ..regions.polygons import centres_and_elongations
 from ..regions.region_map import RegionMap
 from ..space.window import in_unit_square
 from ..support.arrays import Array
+from .captions import cell_name
 from .raster import label_image
-from .words import cell_name
 
 _DENSITY_BINS = 32
 

@@ -14,13 +14,13 @@ from ..policy.head import saturation_limits, split_choices
 from ..regions.adjacency import shared_edges
 from ..regions.polygons import regions_in_view, subset
 from ..regions.region_map import RegionMap
-from ..regions.welding import welded
+from ..regions.shared_corners import welded
 from ..space.window import Window, in_unit_square, projected_path
 from ..support.arrays import Array
-from .colors import LINE_COLORS
+from .captions import trajectory_name
+from .palettes import LINE_COLORS
 from .raster import field_image, label_image
 from .shapes import add_segments, add_union
-from .words import trajectory_name
 
 _CONTOUR_GRID, _MOST_EDGE_PIXELS = 384, 700
 _BINS = 32

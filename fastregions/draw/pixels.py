@@ -13,8 +13,8 @@ from ..regions.region_map import RegionMap
 from ..support.arrays import CHUNK
 from ..support.atomic import replacing
 from ..support.progress import Progress
-from .colors import region_colors
 from .figures import shared_scale
+from .palettes import region_colors
 from .raster import field_image, zoomed_view
 from .style import MapStyle
 

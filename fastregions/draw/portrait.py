@@ -18,14 +18,14 @@ from ..regions.region_map import RegionMap
 from ..space.window import pixel_centres
 from ..support.text import Row
 from .basins import basin_keys
-from .colors import named_colormap
+from .captions import slice_text
 from .figures import name_panels
-from .layout import add_legend, literal, new_figure, set_caption
 from .maps import current_axes, draw_map
 from .overlays import draw_boundaries
+from .palettes import named_colormap
 from .shapes import add_union
+from .sheet import add_legend, literal, new_figure, set_caption
 from .style import AxisLabels, MapStyle, Paper, Shading
-from .words import slice_text
 
 if TYPE_CHECKING:
     from ..control.loop import ClosedLoop

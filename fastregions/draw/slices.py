@@ -6,11 +6,11 @@ from matplotlib.figure import Figure
 
 from ..regions.region_map import RegionMap
 from ..support.progress import Progress
+from .captions import listed
 from .figures import name_panels, share_colorbar
-from .layout import add_legend, new_figure, set_caption
 from .maps import draw_map
+from .sheet import add_legend, new_figure, set_caption
 from .style import MapStyle, Paper
-from .words import listed
 
 
 def slices_figure(

@@ -4,12 +4,12 @@ import math
 import re
 from dataclasses import dataclass, field
 
-from ..episodes.known import axis_names
+from ..episodes.known_environments import axis_names
 from ..errors import SettingsError
 from ..policy.policy import Policy
 from ..regions.region_map import RegionMap
 from ..space.window import Range, Window
-from ..support.options import check_table, option
+from ..support.option_tables import check_table, option
 from .modes import MODES, Coloring
 
 _OVERLAYS = "Overlays"

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..errors import DataError
 from ..support.arrays import Array, real_array
-from ..support.options import settle
+from ..support.option_tables import settle
 
 
 @dataclass(frozen=True, eq=False)

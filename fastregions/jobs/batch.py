@@ -10,14 +10,14 @@ from typing import Any
 
 from ..errors import SettingsError
 from ..support.atomic import clear_leftovers, refuse_inputs, write_file, writing
-from ..support.options import fill_table, table_fields
+from ..support.option_tables import fill_table, table_fields
 from ..support.progress import Progress, unwatched
 from ..support.text import csv_text
+from .batch_window import earlier_window, shared_window
 from .discovery import find_runs
 from .executors import Workers, run_tasks
 from .job import COLUMNS, Job, Row
-from .options import MapOptions
-from .sharing import earlier_window, shared_window
+from .map_options import MapOptions
 
 PathLike = str | os.PathLike[str]
 _log = logging.getLogger("fastregions")

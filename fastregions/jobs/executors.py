@@ -21,7 +21,7 @@ from loky import ProcessPoolExecutor
 from loky.backend import resource_tracker
 
 from ..errors import FastRegionsError, SettingsError, missing_extra
-from ..support.options import check_table, option
+from ..support.option_tables import check_table, option
 from ..support.threads import thread_count
 
 _BLAS_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")

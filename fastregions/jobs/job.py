@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 
 from .. import mapping
 from ..errors import FastRegionsError, NotAPolicyError, OutputError, PolicyError, naming
-from ..loading.load import WARNED_OF, load
+from ..loading.load import announce_assumptions, load, with_check_of
 from ..loading.names import natural_order
-from ..loading.options import with_evidence
 from ..mapping.request import choose_method
 from ..policy.info import PolicyInfo, stage_columns
 from ..policy.policy import Policy
@@ -23,8 +22,8 @@ from ..support.atomic import claim, refuse_existing
 from ..support.notices import each_notice_once
 from ..support.progress import Progress, part_of, unwatched
 from ..support.threads import thread_count
-from .options import MapOptions
-from .resuming import COUNTS, EarlierFile, counts_of, fingerprint, starting_point
+from .earlier_attempts import COUNTS, EarlierFile, counts_of, fingerprint, starting_point
+from .map_options import MapOptions
 
 COLUMNS = ("source", "epoch", "status", "error", "map_file", *COUNTS)
 Row = dict[str, Any]
@@ -50,13 +49,6 @@ class Job:
         """A row for each checkpoint, in epoch order. Outside a batch, the first fault is raised."""
         with each_notice_once():
             return _Run(self, thread_count(threads), progress).run()
-
-
-def announce_assumptions(policy: Policy) -> None:
-    for sentence in policy.info.assumptions:
-        # With no file's name in it, so that it is shown once however many there are.
-        level = logging.WARNING if sentence in WARNED_OF else logging.INFO
-        _log.log(level, f"Assumed of {policy.info.evidence.get('format')}: {sentence}")
 
 
 class _Checkpoint(NamedTuple):
@@ -130,12 +122,8 @@ class _Run:
         """Only so many policies are kept, so that memory doesn't follow the length of the run."""
         if source not in self._loaded:
             policy = load(source, replace(self._options.load, check=None))
-            if checked := self._checked:
-                verdict = f"{checked.source} {checked.evidence['check']}"
-                assumptions = tuple(each for each in policy.info.assumptions if each in checked.assumptions)
-                policy = with_evidence(
-                    replace(policy, info=replace(policy.info, assumptions=assumptions)), check=verdict
-                )
+            if self._checked:
+                policy = with_check_of(self._checked, policy)
             if len(self._loaded) * max(policy.n_parameters, 4096) > _PARAMETERS_KEPT:
                 self._loaded.popitem()
             self._loaded[source] = policy

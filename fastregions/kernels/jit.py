@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -20,7 +21,7 @@ CHECKING_BOUNDS = bool(numba.config.BOUNDSCHECK)
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 # Numba's cache sees only a kernel's own file, and not its options. These are all that kernels may import.
 _PACKAGES = ("kernels", "episodes", "policy", "support")
-_SOURCES = sorted(path for name in _PACKAGES for path in (Path(__file__).parents[1] / name).glob("*.py"))
+_SOURCES = sorted(path for name in _PACKAGES for path in (Path(__file__).parents[1] / name).rglob("*.py"))
 _STAMP = hashlib.sha256(b"".join([bytes([CHECKING_BOUNDS]), *map(Path.read_bytes, _SOURCES)])).hexdigest()[:8]
 _log = logging.getLogger("fastregions")
 
@@ -58,6 +59,11 @@ def kernel(function: Function) -> Function:
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call."""
     return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+
+
+def shared_with_python(function: Function) -> Function:
+    """A helper that stays a plain function when Python calls it."""
+    return cast(Function, register_jitable(inline="always")(function))
 
 
 def subroutine(function: Function) -> Function:

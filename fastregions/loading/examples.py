@@ -12,8 +12,8 @@ from ..errors import DataError, naming
 from ..policy.head import Head
 from ..policy.policy import Policy
 from ..support.arrays import Array, real_array
+from ..support.file_faults import parsing, raising
 from ..support.limits import MAX_CHECKPOINT_BYTES
-from ..support.parsing import parsing, raising
 from ..support.text import decode_text
 from .containers.files import read_bytes, zip_kind
 from .containers.pickles import plain, read_pickle
@@ -114,7 +114,7 @@ def _from_arrays(name: str, arrays: dict[str, Any], state_dim: int) -> Examples:
 
 
 def _from_table(path: Path, data: bytes, state_dim: int) -> Examples:
-    from .containers.tables import Table  # noqa: PLC0415 (the door to pandas)
+    from .containers.number_tables import Table  # noqa: PLC0415 (the door to pandas)
 
     name, table = path.name, Table(data, path)
     names = table.names or [""] * table.width

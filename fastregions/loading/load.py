@@ -14,12 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import PolicyError, SettingsError, missing_extra, naming
-from ..policy.info import VALUE_ITSELF
+from ..policy.info import VALUE_ITSELF, PolicyInfo
 from ..policy.policy import Policy, gives_values
 from ..support.limits import MAX_CHECKPOINT_BYTES
-from .checking import checked
 from .containers.files import own_members, read_bytes, sniff, zip_kind
-from .containers.hdf5 import read_hdf5
+from .containers.hdf5_weights import read_hdf5
 from .containers.pickles import read_pickle
 from .containers.tensor_files import (
     open_zip,
@@ -29,15 +28,16 @@ from .containers.tensor_files import (
     read_safetensors,
     read_torch,
 )
+from .example_check import checked
 from .graphs.keras_model import open_keras_archive, open_keras_hdf5
 from .graphs.nnet import open_nnet
 from .graphs.script import open_script
 from .libraries import cleanrl, keras, rllib_settings, sample_factory, sb3
 from .libraries.checkpoints import METADATA_KEY, load_checkpoint
 from .libraries.recognition import open_weights
+from .load_options import LoadOptions, Reader, with_evidence
 from .names import counts_steps, run_and_epoch
 from .normalizers import possible_vecnormalize
-from .options import LoadOptions, Reader, with_evidence
 
 # Sure enough to be wrong that a Python caller, who may never read the assumptions, is warned.
 WARNED_OF = (sb3.LOST_NORMALIZER, cleanrl.LOST_NORMALIZER)
@@ -217,3 +217,17 @@ def _open_onnx(data: bytes, path: Path, options: LoadOptions) -> Reader:
             path,
         )
     return read
+
+
+def announce_assumptions(policy: Policy) -> None:
+    for sentence in policy.info.assumptions:
+        # With no file's name in it, so that it is shown once however many there are.
+        level = logging.WARNING if sentence in WARNED_OF else logging.INFO
+        _log.log(level, f"Assumed of {policy.info.evidence.get('format')}: {sentence}")
+
+
+def with_check_of(checked: PolicyInfo, policy: Policy) -> Policy:
+    """Examples that confirmed one checkpoint of a run settle the same assumptions for the others."""
+    verdict = f"{checked.source} {checked.evidence['check']}"
+    assumptions = tuple(each for each in policy.info.assumptions if each in checked.assumptions)
+    return with_evidence(replace(policy, info=replace(policy.info, assumptions=assumptions)), check=verdict)

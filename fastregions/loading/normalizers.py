@@ -17,11 +17,11 @@ from ..policy.network import Network, Step, Term
 from ..policy.normalizer import Normalizer
 from ..policy.policy import Policy
 from ..support.arrays import real_array
-from ..support.parsing import parsing
+from ..support.file_faults import parsing
 from .containers.files import read_bytes
 from .containers.pickles import Record, plain, read_pickle
 from .containers.tensor_files import read_npz
-from .options import LoadOptions, with_evidence
+from .load_options import LoadOptions, with_evidence
 from .spaces import fields_of, read_space
 
 _STEP = re.compile(r"(.*)_(\d+)_steps")

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..errors import PolicyError
 from ..support.arrays import Array, real_array
-from ..support.parsing import damaged
+from ..support.file_faults import damaged
 from .containers.pickles import Record, plain
 
 _UNBOUNDED = 1e30  # gym writes the largest float32 for "no bound"

@@ -11,8 +11,8 @@ from ..episodes.trajectories import Trajectories
 from ..errors import DataError, naming
 from ..policy.policy import Policy
 from ..support.arrays import Array, real_array
+from ..support.file_faults import raising
 from ..support.limits import MAX_CHECKPOINT_BYTES
-from ..support.parsing import raising
 from .containers.files import read_bytes
 from .containers.tensor_files import read_npy, read_npz
 from .names import natural_order
@@ -103,7 +103,7 @@ def _episode_offsets(n_states: int, episodes: list[Array], ends: list[Array]) ->
 
 
 def _from_table(data: bytes, path: Path, policy: Policy) -> Trajectories:
-    from .containers.tables import Table  # noqa: PLC0415 (the door to pandas)
+    from .containers.number_tables import Table  # noqa: PLC0415 (the door to pandas)
 
     table = Table(data, path)
     names = table.names or [f"state {index}" for index in range(table.width)]

@@ -5,6 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import PolicyError, SettingsError
+from ..kernels.exact.piece_driver import in_window
+from ..kernels.exact.square_driver import cut_square
+from ..kernels.raster.label_grids import Grid, PolygonGrid, paint_grid
+from ..kernels.sampling.sampling_driver import SampledGrid
+from ..kernels.stack_layout import stacked
 from ..policy.policy import Policy, require_policy
 from ..regions.polygons import Polygons
 from ..regions.region_map import RegionMap
@@ -15,15 +20,10 @@ from ..support.arrays import Array, as_keys
 from ..support.limits import MAX_REGIONS, MAX_SIDE, require_memory
 from ..support.progress import Progress, unwatched
 from ..support.threads import thread_count
-from .boxes import count_box
-from .exact import cut_square
-from .grids import Grid, PolygonGrid, paint_grid
-from .layout import stacked
-from .pieces import in_window
+from .box_regions import count_box
 from .planes import whole_plane, window_plane
 from .precision import for_cutting, for_sampling
 from .request import Resolution, choose_method, grid_size
-from .sample import SampledGrid
 
 
 class Partition(NamedTuple):

@@ -5,17 +5,17 @@ import logging
 import numpy as np
 
 from ..errors import LimitError
-from ..kernels.stack import StackedNetwork
-from ..kernels.steps import SteppedNetwork
+from ..kernels.sampling.step_layout import Inputs, stepped, surface_inputs
+from ..kernels.sampling.stepped_network import SteppedNetwork
+from ..kernels.stack_layout import stacked
+from ..kernels.stacked_network import StackedNetwork
 from ..policy.network import Network
 from ..policy.normalizer import normalized
 from ..policy.policy import Policy
 from ..policy.rounding import Survey, fragile_share, survey
 from ..space.window import Window, curved_surface, require_fit
 from ..support.arrays import Array
-from .layout import stacked
 from .planes import window_plane
-from .stepping import Inputs, stepped, surface_inputs
 
 PROBES = 256
 # A stack this shallow, whose sums have no terms of wildly different sizes, needs no survey.

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ..episodes.playing import EPISODES, check_fit, made_envs, policy_episodes
+from ..episodes.gym_episodes import EPISODES, check_fit, made_envs, policy_episodes
 from ..episodes.point_mass import EPISODE_STEPS, POINT_MASS, draw_starts
 from ..episodes.trajectories import Trajectories
 from ..errors import SettingsError
-from ..kernels.activate import CODES, MOST_PARAMETERS
-from ..kernels.point_mass import Actor, Played, play
 from ..kernels.simd import LANES
+from ..kernels.simulation.point_mass_loop import Actor, Played, play
+from ..kernels.vector_activations import CODES, MOST_PARAMETERS
 from ..policy.policy import Policy, gives_values, require_policy
 from ..support.arrays import Array
 from ..support.limits import MAX_EPISODES, require_memory
-from ..support.options import checked_number
+from ..support.option_tables import checked_number
 
 
 def rollout(policy: Policy, env: Any, episodes: int = EPISODES, seed: int = 0) -> Trajectories:

@@ -9,10 +9,10 @@ from ..errors import SettingsError
 from ..policy.info import stage_columns
 from ..store.reader import MapFile, MapSource, as_map
 from ..support.limits import MAX_EPISODES
-from ..support.options import check_table, option
+from ..support.option_tables import check_table, option
 from ..support.progress import Progress, part_of, unwatched
-from .paths import LINES, RANDOM_EPISODES, reference_paths
-from .table import MEASURES, Epoch
+from .measure_table import MEASURES, Epoch
+from .transitions import LINES, RANDOM_EPISODES, reference_paths
 
 _PANEL = "Along trajectories"
 

@@ -1,1 +1,5 @@
-"""Maps as notebooks show them, and as pandas and xarray hold them."""
+"""Rich display in notebooks, and maps as pandas and xarray objects. Each name is imported on first use."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

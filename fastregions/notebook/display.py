@@ -4,17 +4,17 @@ import html
 import io
 
 from .. import draw
+from ..draw.captions import stage_text
 from ..draw.style import MapStyle, Paper
-from ..draw.words import stage_text
-from ..jobs.inspecting import facts_of
+from ..jobs.policy_facts import facts_of
 from ..policy.policy import Policy
 from ..regions.region_map import RegionMap
 from ..store.reader import MapFile, as_map
 from ..support.progress import unwatched
 from ..support.text import printable
 from ..viewer.loops import evenly_spread
-from ..viewer.packing import packed_size
 from ..viewer.page import Run, viewer_page
+from ..viewer.page_data import packed_size
 
 _MOST_BYTES = 8e6  # a notebook keeps what it shows
 

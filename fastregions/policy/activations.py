@@ -214,11 +214,6 @@ class Activation:
         return KINDS[self.name]
 
     @property
-    def parameter(self) -> Parameter:
-        """Leaky ReLU's slope, or ELU's alpha."""
-        return self.parameters[0] if self.parameters else 0.0
-
-    @property
     def varies_by_unit(self) -> bool:
         return any(isinstance(values, tuple) for values in self.parameters)
 

@@ -1,4 +1,4 @@
-"""What turns a network's output into an action."""
+"""A policy's head: a kind from the table in `head_kinds.py`, with its action bounds and its spread."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,10 +7,10 @@ import numpy as np
 
 from ..errors import PolicyError
 from ..support.arrays import Array, real_array
+from .activations import NUMPY
+from .head_kinds import HEAD_KINDS, HeadKind
 
-HEADS = ("linear", "clip", "tanh", "argmax", "softmax", "binary", "beta")
 ARRAY_FIELDS = ("low", "high", "log_std", "std_weight", "log_std_range", "sde_std", "atoms")
-_SATURATED = 0.99  # of tanh's range, which it never quite reaches
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,23 +44,24 @@ class Head:
     atoms: Array | None = None
 
     def __post_init__(self) -> None:
-        if self.kind not in HEADS:
-            raise PolicyError(f"the head '{self.kind}' isn't known. Choose from: {', '.join(HEADS)}.")
+        if self.kind not in HEAD_KINDS:
+            raise PolicyError(f"the head '{self.kind}' isn't known. Choose from: {', '.join(HEAD_KINDS)}.")
+        may_be_infinite = ["log_std_range"] if self.rescales else ["log_std_range", "low", "high"]
         for name in ARRAY_FIELDS:
             if (values := getattr(self, name)) is not None:
-                finite = self.kind in ("tanh", "beta") if name in ("low", "high") else name != "log_std_range"
-                array = real_array(values, f"the head's {name}", finite=finite)
+                array = real_array(values, f"the head's {name}", finite=name not in may_be_infinite)
                 object.__setattr__(self, name, np.atleast_1d(array))
         if self.groups is not None:
             object.__setattr__(self, "groups", tuple(int(size) for size in self.groups))
-        if (self.low is None) != (self.high is None) or (self.kind == "clip" and self.low is None):
+        if (self.low is None) != (self.high is None) or (self.clips and self.low is None):
             raise PolicyError("the head needs both action bounds. Give them with --action-bounds LOW HIGH.")
         if self.mean_clip is not None and not self.mean_clip > 0:
             raise PolicyError("the head's mean_clip must be positive.")
 
     def check(self, n_features: int, n_outputs: int) -> None:
         """Raise PolicyError unless it fits an output layer that maps `n_features` values to `n_outputs`."""
-        if self.atoms is not None and (self.kind != "argmax" or self.atoms.ndim > 1 or not self.atoms.size):
+        has_q_values = self.rule.output_name == "Q-value"
+        if self.atoms is not None and (not has_q_values or self.atoms.ndim > 1 or not self.atoms.size):
             raise PolicyError("the head's atoms must be a vector, and its kind argmax.")
         if n_outputs % self._outputs_each:
             raise PolicyError(
@@ -89,60 +90,84 @@ class Head:
             raise PolicyError(f"the action space has {self.groups} options but the network has {n_outputs}.")
 
     @property
+    def rule(self) -> HeadKind:
+        """This kind's entry in the table of heads. It is internal, and may change."""
+        return HEAD_KINDS[self.kind]
+
+    @property
+    def discrete(self) -> bool:
+        """Whether actions are choices rather than amounts."""
+        return self.rule.ending in ("sign", "greatest")
+
+    @property
+    def picks_option(self) -> bool:
+        """Whether each choice takes the option with the greatest output."""
+        return self.rule.ending == "greatest"
+
+    @property
+    def clips(self) -> bool:
+        """Whether the output is clipped to the action bounds."""
+        return self.rule.ending == "clip"
+
+    @property
+    def rescales(self) -> bool:
+        """Whether a smooth function takes the output between -1 and 1, and then to the action bounds."""
+        return self.rule.ending == "rescale"
+
+    @property
+    def saturates(self) -> bool:
+        """Whether an output that is large enough puts the action at its bound, or within 1% of it."""
+        return self.clips or self.rule.saturates_at is not None
+
+    @property
+    def stochastic(self) -> bool:
+        """Whether sampled actions can differ from the deterministic one."""
+        return self.log_std is not None or self.sde_std is not None or self.rule.draw is not None
+
+    @property
     def _outputs_each(self) -> int:
-        return 2 if self.kind == "beta" else 1 if self.atoms is None else len(self.atoms)
+        return self.rule.outputs_per_action if self.atoms is None else len(self.atoms)
 
     def width(self, n_outputs: int) -> int:
         """Returns the number of continuous actions, or of discrete options, that `n_outputs` stand for."""
         return n_outputs // self._outputs_each
 
-    @property
-    def discrete(self) -> bool:
-        """Whether actions are choices rather than amounts."""
-        return self.kind in ("argmax", "softmax", "binary")
-
-    @property
-    def stochastic(self) -> bool:
-        """Whether sampled actions can differ from the deterministic one."""
-        gaussian = self.log_std is not None or self.sde_std is not None
-        return gaussian or self.kind in ("softmax", "binary", "beta")
+    def option_counts(self, n_outputs: int) -> tuple[int, ...]:
+        """Returns the number of options in each discrete choice. It is empty for continuous actions."""
+        if self.picks_option:
+            return self.groups or (self.width(n_outputs),)
+        return (2,) * n_outputs if self.discrete else ()
 
     def act(self, output: Array, noise: Array | float = 0.0) -> Array:
         """Returns the actions for (n, outputs) `output`, with `noise` added before any squashing."""
-        if self.kind == "beta":
-            alpha, beta = _concentrations(output)
-            return self._rescaled(2 * alpha / (alpha + beta) - 1)
-        if self.mean_clip is not None:
-            output = np.clip(output, -self.mean_clip, self.mean_clip)
-        action: Array = output + noise
-        if self.kind == "clip":
-            action = np.clip(action, self.low, self.high)
-        elif self.kind == "tanh":
-            action = self._rescaled(np.tanh(action))
-        elif self.kind == "binary":
-            action = (action > 0).astype(np.int64)
-        elif self.discrete:
-            choices = [part.argmax(axis=-1) for part in split_choices(self, action)]
-            action = choices[0] if self.groups is None else np.stack(choices, axis=-1)
-        return action
-
-    def _rescaled(self, action: Array) -> Array:
-        """From ±1 to the bounds."""
-        if self.low is None or self.high is None:
-            return action
-        return np.asarray(self.low + 0.5 * (action + 1) * (self.high - self.low))
+        return self._apply_ending(self.rule.formula(NUMPY, *self._arguments(output, noise)))
 
     def sample(self, output: Array, features: Array, rng: np.random.Generator) -> Array:
         """Returns actions drawn by `rng`, for (n, outputs) `output` and the `features` before it."""
-        if self.kind == "softmax":
-            return self.act(output, rng.gumbel(size=output.shape))
-        if self.kind == "binary":
-            return self.act(output, rng.logistic(size=output.shape))
-        if self.kind == "beta":
-            return self._rescaled(2 * rng.beta(*_concentrations(output)) - 1)
-        if not self.stochastic:
-            return self.act(output)
-        return self.act(output, self.std(features) * rng.standard_normal(output.shape))
+        if self.rule.draw:
+            return self._apply_ending(self.rule.draw(rng, *self._arguments(output)))
+        if self.stochastic:
+            return self.act(output, self.std(features) * rng.standard_normal(output.shape))
+        return self.act(output)
+
+    def _arguments(self, output: Array, noise: Array | float = 0.0) -> list[Array]:
+        """The output as the kind's formula takes it."""
+        if self.mean_clip is not None:
+            output = np.clip(output, -self.mean_clip, self.mean_clip)
+        return np.split(output + noise, self.rule.outputs_per_action, axis=-1)
+
+    def _apply_ending(self, values: Array) -> Array:
+        match self.rule.ending:
+            case "clip":
+                return np.clip(values, self.low, self.high)
+            case "rescale" if self.low is not None and self.high is not None:
+                return np.asarray(self.low + 0.5 * (values + 1) * (self.high - self.low))
+            case "sign":
+                return (values > 0).astype(np.int64)
+            case "greatest":
+                choices = [options.argmax(axis=-1) for options in split_choices(self, values)]
+                return np.asarray(choices[0]) if self.groups is None else np.stack(choices, axis=-1)
+        return values
 
     def std(self, features: Array) -> Array:
         """Returns the Gaussian's spread (n, actions) before squashing, for the last layer's `features`."""
@@ -159,7 +184,7 @@ class Head:
 
     def probabilities(self, output: Array) -> Array:
         """Returns each option's probability, for (n, outputs) `output`; for action values, their softmax."""
-        if self.kind == "binary":
+        if self.rule.ending == "sign":
             return np.asarray(0.5 + 0.5 * np.tanh(0.5 * output))
         if not self.discrete:
             raise PolicyError("this policy's actions are continuous. Colour by action or std instead.")
@@ -181,29 +206,39 @@ class Head:
 
 
 def saturation_limits(head: Head) -> tuple[Any, Any]:
-    """The outputs beyond which a continuous action is at its limit, or for tanh within 1% of it."""
-    if head.kind == "tanh":
-        limit = min(float(np.arctanh(_SATURATED)), head.mean_clip or np.inf)
-        return -limit, limit
-    reach = head.mean_clip or np.inf
-    if head.kind != "clip" or head.low is None or head.high is None:
-        return -reach, reach
-    return np.clip(-reach, head.low, head.high), np.clip(reach, head.low, head.high)
+    """The outputs beyond which a continuous action is at its limit, or within 1% of it if it is squashed."""
+    reach = min(head.mean_clip or np.inf, head.rule.saturates_at or np.inf)
+    return _clipped_range(head, reach)
+
+
+def clip_limits(head: Head) -> tuple[Any, Any]:
+    """The outputs beyond which a clip holds a continuous action exactly constant."""
+    return _clipped_range(head, head.mean_clip or np.inf)
+
+
+def _clipped_range(head: Head, reach: float) -> tuple[Any, Any]:
+    if head.clips:
+        return np.clip(-reach, head.low, head.high), np.clip(reach, head.low, head.high)
+    return -reach, reach
 
 
 def squashed_range(head: Head) -> tuple[Array, Array]:
-    """What a tanh or beta head's actions lie between."""
-    return (-np.ones(1), np.ones(1)) if head.low is None or head.high is None else (head.low, head.high)
+    """The bounds of the actions of a head that rescales."""
+    if head.low is None or head.high is None:
+        return -np.ones(1), np.ones(1)
+    return head.low, head.high
 
 
 def action_slopes(head: Head, output: Array) -> Array:
     """The derivative of each continuous action by its own output."""
-    low, high = saturation_limits(head) if head.kind == "clip" else (-np.inf, np.inf)
-    slopes = ((output > low) & (output < high) & (abs(output) < (head.mean_clip or np.inf))).astype(float)
-    if head.kind != "tanh":
-        return np.asarray(slopes)
-    low, high = squashed_range(head)
-    return np.asarray(slopes * (high - low) / 2 / np.cosh(np.minimum(abs(output), 300)) ** 2)
+    if head.rule.slope is None:
+        raise PolicyError(f"the action of a {head.kind} head has no slope.")
+    lowest, highest = clip_limits(head)
+    slopes = np.where((output > lowest) & (output < highest), head.rule.slope(NUMPY, output), 0.0)
+    if head.rescales:
+        low, high = squashed_range(head)
+        slopes = slopes * (high - low) / 2
+    return slopes
 
 
 def split_choices(head: Head, output: Array) -> list[Array]:
@@ -217,8 +252,3 @@ def split_choices(head: Head, output: Array) -> list[Array]:
 def _softmax(logits: Array) -> Array:
     weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
     return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
-
-
-def _concentrations(output: Array) -> tuple[Array, Array]:
-    alpha, beta = np.split(np.logaddexp(0.0, output) + 1, 2, axis=-1)
-    return alpha, beta

@@ -1,14 +1,14 @@
 """A policy: normaliser, network and head, all in float64."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from ..errors import PolicyError
+from ..support import notebook_views
 from ..support.arrays import Array, real_array
-from ..support.upward import in_notebook
 from .activations import Activation
 from .head import Head
 from .info import VALUE_ITSELF, PolicyInfo
@@ -17,44 +17,30 @@ from .normalizer import Normalizer, normalized
 from .rounding import pattern_bits
 
 _VALUES_AT_ONCE = 1 << 18
-_LINEAR, _NO_INFO = Head(), PolicyInfo()
 
 
-@dataclass(frozen=True, eq=False, repr=False, init=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Policy:
     """A network that acts on raw states. Get one from `load_policy` or `Policy.from_layers`.
 
-    Args:
-        layers, activations: A plain stack, as another policy's attributes of those names give it.
+    Attributes:
+        network: The function from normalised states to outputs. What is inside it is internal.
         normalizer: What scales the state first, or None.
         head: What turns the output into an action.
         info: What its file said besides: `source`, `epoch`, `env`, bounds and so on.
-        network: Another policy's `network`, in place of `layers`. What is inside one is internal.
     """
 
     network: Network
-    normalizer: Normalizer | None
-    head: Head
-    info: PolicyInfo
+    normalizer: Normalizer | None = None
+    head: Head = field(default_factory=Head)
+    info: PolicyInfo = field(default_factory=PolicyInfo)
 
-    def __init__(
-        self,
-        layers: Sequence[Layer] | None = None,
-        activations: Sequence[Activation] | None = None,
-        normalizer: Normalizer | None = None,
-        head: Head = _LINEAR,
-        info: PolicyInfo = _NO_INFO,
-        *,
-        network: Network | None = None,
-    ) -> None:
-        if network is None:
-            network = Network.stack(layers or (), activations or ())
-        elif layers is not None or activations is not None:  # as `dataclasses.replace` passes them
-            before = Policy(network=network)
-            network = Network.stack(layers or before.layers, activations or before.activations)
-        if (clip := normalizer.clip if normalizer else None) != network.input_clip:
-            network = replace(network, input_clip=clip)
-        vars(self).update(network=network, normalizer=normalizer, head=head, info=info)
+    def __post_init__(self) -> None:
+        normalizer, info = self.normalizer, self.info
+        # The normaliser's clip divides the state space as a layer does, so the network carries it.
+        clip = normalizer.clip if normalizer else None
+        if clip != self.network.input_clip:
+            object.__setattr__(self, "network", replace(self.network, input_clip=clip))
         if normalizer is not None and len(normalizer.mean) != self.state_dim:
             raise PolicyError(
                 f"the normaliser is for {len(normalizer.mean)} inputs but the network takes "
@@ -66,7 +52,7 @@ class Policy:
                     f"the state space has {len(per_axis)} dimensions but the network takes {self.state_dim}. "
                     "Only networks that take the state directly can be mapped."
                 )
-        head.check(network.n_features, network.n_outputs)
+        self.head.check(self.network.n_features, self.network.n_outputs)
         if info.action_names is not None and len(info.action_names) != action_width(self):
             raise PolicyError(
                 f"it has {action_width(self)} action(s) or options, but {len(info.action_names)} name(s). "
@@ -106,7 +92,9 @@ class Policy:
             activations = [Activation.parse(name) for name in activation]
         else:
             activations = [Activation.parse(activation)] * (len(checked) - 1)
-        return cls(checked, activations, normalizer, head if isinstance(head, Head) else Head(head))
+        return cls(
+            Network.stack(checked, activations), normalizer, head if isinstance(head, Head) else Head(head)
+        )
 
     @property
     def layers(self) -> tuple[Layer, ...]:
@@ -230,7 +218,7 @@ class Policy:
         )
 
     def _repr_html_(self) -> str:
-        return str(in_notebook("display").policy_table(self))
+        return notebook_views.provider.policy_table(self)
 
     def __repr__(self) -> str:
         sizes = "-".join(map(str, (self.state_dim, *self.hidden, self.network.n_outputs)))

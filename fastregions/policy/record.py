@@ -1,6 +1,7 @@
 """A policy as named arrays and a JSON description: the form shared by checkpoints and map files.
 
-docs/format.md is the specification. Whatever version 1 can hold is written as version 1.
+docs/format.md is the specification. A plain stack of layers is stored as `weight_0`, `bias_0` and so on,
+which users read in their own code. Any other network is stored step by step.
 """
 
 import json
@@ -12,7 +13,7 @@ import numpy as np
 
 from ..errors import PolicyError
 from ..support.arrays import Array, real_array
-from ..support.parsing import damaged, structured
+from ..support.file_faults import damaged, structured
 from .activations import KINDS, Activation
 from .head import ARRAY_FIELDS, Head
 from .info import PolicyInfo, SavedWindow
@@ -20,13 +21,14 @@ from .network import Network, Norm, Step, Term
 from .normalizer import Normalizer
 from .policy import Policy
 
-_VERSION_1_ACTIVATIONS = {"relu", "leaky_relu", "tanh", "elu", "silu", "gelu", "gelu_tanh"}
+# A stack with any other activation is stored step by step. A batch recognises its finished epochs by a
+# hash of the record, so the form in which a network is stored must not change.
+_STACK_ACTIVATIONS = {"relu", "leaky_relu", "tanh", "elu", "silu", "gelu", "gelu_tanh"}
 
 
-class Record(NamedTuple):
+class PolicyRecord(NamedTuple):
     arrays: dict[str, Array]
     facts: dict[str, Any]
-    version: int  # the first format that can hold it
 
     @property
     def description(self) -> str:
@@ -63,8 +65,8 @@ class _Facts:
     steps: list[_StepFacts] | None = None
 
 
-def to_record(policy: Policy) -> Record:
-    arrays, facts, version = _network_record(policy)
+def to_record(policy: Policy) -> PolicyRecord:
+    arrays, facts = _network_record(policy)
     head, info = policy.head, policy.info
     if policy.normalizer:
         arrays["normalizer_mean"], arrays["normalizer_std"] = policy.normalizer.mean, policy.normalizer.std
@@ -92,17 +94,17 @@ def to_record(policy: Policy) -> Record:
         facts["unit"] = info.unit
     if info.action_names:
         facts["action_names"] = info.action_names
-    return Record(arrays, facts, 2 if head.kind == "beta" or head.atoms is not None else version)
+    return PolicyRecord(arrays, facts)
 
 
-def _network_record(policy: Policy) -> Record:
+def _network_record(policy: Policy) -> PolicyRecord:
     network, arrays = policy.network, {}
     if network.layers and all(
-        each.name in _VERSION_1_ACTIVATIONS and not each.varies_by_unit for each in policy.activations
+        each.name in _STACK_ACTIVATIONS and not each.varies_by_unit for each in policy.activations
     ):
         for index, (weight, bias) in enumerate(network.layers):
             arrays[f"weight_{index}"], arrays[f"bias_{index}"] = weight, bias
-        return Record(arrays, {"activations": [str(activation) for activation in policy.activations]}, 1)
+        return PolicyRecord(arrays, {"activations": [str(activation) for activation in policy.activations]})
     steps = []
     for number, step in enumerate(network.steps, 1):
         own = {
@@ -123,7 +125,7 @@ def _network_record(policy: Policy) -> Record:
                 "epsilon": step.norm.epsilon if step.norm else 0.0,
             }
         )
-    return Record(arrays, {"n_inputs": network.n_inputs, "steps": steps}, 2)
+    return PolicyRecord(arrays, {"n_inputs": network.n_inputs, "steps": steps})
 
 
 def from_record(

@@ -9,12 +9,12 @@ from ..episodes.trajectories import Trajectories
 from ..errors import SettingsError
 from ..policy.policy import Policy
 from ..space.window import Window, pixel_centres
+from ..support import notebook_views
 from ..support.arrays import Array, find_rows
-from ..support.upward import in_notebook
 from .adjacency import distinct_pairs, shared_edges, touching_pixels
 from .laws import laws_of_rows
 from .polygons import Polygons
-from .welding import feature_collection, welded
+from .shared_corners import feature_collection, welded
 
 
 @dataclass(eq=False, repr=False)
@@ -114,7 +114,7 @@ class RegionMap:
 
     def to_dataframe(self) -> Any:
         """Returns `region_table` as a pandas DataFrame, with a column for each entry of K and b."""
-        return in_notebook("tables").region_frame(self)
+        return notebook_views.provider.region_frame(self)
 
     @property
     def __geo_interface__(self) -> dict[str, Any]:
@@ -127,7 +127,7 @@ class RegionMap:
         )
 
     def _repr_png_(self) -> bytes:
-        return bytes(in_notebook("display").map_picture(self))
+        return notebook_views.provider.map_picture(self)
 
     def __repr__(self) -> str:
         cells = "regions" if self.cell_kind == "linear" else "sign cells"

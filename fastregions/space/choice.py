@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import SettingsError
 from ..policy.policy import Policy
 from ..support.arrays import Array
-from ..support.options import option, parse_numbers, parse_several, settle
+from ..support.option_tables import option, parse_numbers, parse_several, settle
 from .box import Box
 from .importance import rank_axes, typical_state
 from .surface import observed_from

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import SettingsError
 from ..support.arrays import Array, real_array
-from ..support.parsing import damaged
+from ..support.file_faults import damaged
 from .surface import Surface, observed_from
 
 Range = tuple[float, float]

@@ -19,9 +19,9 @@ from ..policy.record import from_record
 from ..regions.polygons import Polygons
 from ..regions.region_map import RegionMap
 from ..space.window import Window, n_dimensions, require_fit, stored_window
+from ..support import notebook_views
 from ..support.arrays import Array
-from ..support.parsing import raising
-from ..support.upward import in_notebook
+from ..support.file_faults import raising
 from . import hdf5
 from .checks import check_patterns, check_pixel_counts, check_polygons, require
 
@@ -155,14 +155,14 @@ class MapFile:
 
     def to_dataframe(self, *, quick: bool = False) -> Any:
         """Returns `summarize` as a pandas DataFrame, with a row per epoch. `quick` is as there."""
-        return in_notebook("tables").to_dataframe(self, quick=quick)
+        return notebook_views.provider.to_dataframe(self, quick=quick)
 
     def to_xarray(self) -> Any:
         """Returns a lazy xarray Dataset, whose `labels` have the dimensions (epoch, y, x)."""
-        return in_notebook("arrays").dataset_of([self.path], many=False)
+        return notebook_views.provider.to_xarray(self)
 
     def _repr_html_(self) -> str:
-        return str(in_notebook("display").viewer_frame(self))
+        return notebook_views.provider.viewer_frame(self)
 
     def __repr__(self) -> str:
         return f"<MapFile {str(self.path)!r}: {len(self):,} map(s), grid {self.resolution}>"

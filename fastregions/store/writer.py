@@ -61,7 +61,6 @@ class MapWriter:
     ) -> None:
         self.path = path
         self._window, self._size, self._settings, self._base = window, size, settings, base
-        self._least_version = 2 if window.observe else 1
         self._root: hdf5.Group = None
         self._unfinished: str | None = None
         self._has_epochs = base is not None
@@ -75,7 +74,10 @@ class MapWriter:
                 if self._base:
                     self._start_from(self._base)
                 self._open()
-            if not self._base:
+            if self._base:
+                with self._step():
+                    self._root.attrs.modify("format_version", hdf5.FORMAT_VERSION)
+            else:
                 self._write_root()
         except BaseException:
             self._discard()
@@ -143,7 +145,7 @@ class MapWriter:
         }
         attributes: dict[str, str | int] = {
             "format": hdf5.FORMAT,
-            "format_version": self._least_version,
+            "format_version": hdf5.FORMAT_VERSION,
             "window": window,
             "window_crc32": zlib.crc32(window.encode()),
             "provenance": json.dumps(provenance),
@@ -157,13 +159,8 @@ class MapWriter:
                 self._root[name].make_scale(name)
 
     def _remove(self, name: str) -> None:
-        if name not in self._root["epochs"]:
-            return
-        del self._root["epochs"][name]
-        if self._root.attrs["format_version"] > self._least_version and not any(
-            "format_version" in other.attrs for other in self._root["epochs"].values()
-        ):
-            self._root.attrs.modify("format_version", 1)
+        if name in self._root["epochs"]:
+            del self._root["epochs"][name]
 
     def drop_unfinished(self) -> None:
         """Forget an epoch whose writing was cut short."""
@@ -182,9 +179,7 @@ class MapWriter:
         if self._size:
             self._write_labels(group, np.min_scalar_type(region_map.n_regions - 1), self._size, bands)
         with self._step():
-            if (version := _write_tables(group, region_map, fingerprint)) > 1:
-                hdf5.add_attributes(group, {"format_version": version})
-                self._root.attrs.modify("format_version", version)
+            _write_tables(group, region_map, fingerprint)
             self._unfinished, self._has_epochs = None, True
         if time.monotonic() >= self._next_snapshot:
             self._snapshot()
@@ -211,8 +206,7 @@ class MapWriter:
         )
 
 
-def _write_tables(group: hdf5.Group, region_map: RegionMap, fingerprint: str) -> int:
-    """Returns the first format version that can hold them."""
+def _write_tables(group: hdf5.Group, region_map: RegionMap, fingerprint: str) -> None:
     info = region_map.policy.info
     attributes: dict[str, str | int] = {
         "epoch": region_map.epoch,
@@ -235,7 +229,6 @@ def _write_tables(group: hdf5.Group, region_map: RegionMap, fingerprint: str) ->
     for name, part in (("polygons", region_map.polygons), ("trajectories", region_map.trajectories)):
         if part is not None:
             hdf5.add_arrays(hdf5.add_group(group, name), vars(part))
-    return record.version
 
 
 def save_maps(

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from .options import checked_number
+from .option_tables import checked_number
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

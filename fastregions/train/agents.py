@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from ..policy.activations import Activation
 from ..policy.head import Head
-from ..policy.network import Layer
+from ..policy.network import Layer, Network
 from ..policy.policy import Policy
 from .config import TrainConfig, parse_shape
 from .initializers import INITIALIZERS
@@ -123,6 +123,6 @@ class Agents(nn.Module):
         layers, value_layers = [*hidden, (weight[:count], bias[:count])], self.critic.layers_of(index)
         info = replace(task.info, epoch=epoch, seed=seed)
         return (
-            Policy(layers, [activation] * len(hidden), task.normalizer, head, info),
-            Policy(value_layers, [activation] * (len(value_layers) - 1), task.normalizer),
+            Policy(Network.stack(layers, [activation] * len(hidden)), task.normalizer, head, info),
+            Policy(Network.stack(value_layers, [activation] * (len(value_layers) - 1)), task.normalizer),
         )

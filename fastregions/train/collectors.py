@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from .. import mapping
-from ..episodes.playing import make_env
+from ..episodes.gym_episodes import make_env
 from ..episodes.point_mass import EPISODE_STEPS, POINT_MASS, draw_starts
 from ..policy.normalizer import normalized
 from ..policy.policy import Policy

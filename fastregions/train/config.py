@@ -13,7 +13,7 @@ from typing import Any
 from ..episodes.point_mass import POINT_MASS
 from ..errors import SettingsError, naming
 from ..policy.activations import Activation
-from ..support.options import check_table, option, settle
+from ..support.option_tables import check_table, option, settle
 from ..support.text import decode_text
 from .initializers import INITIALIZERS
 

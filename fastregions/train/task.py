@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ..episodes import point_mass
-from ..episodes.playing import make_env, random_rollout
+from ..episodes.gym_episodes import make_env, random_rollout
 from ..errors import SettingsError
 from ..policy.info import PolicyInfo
 from ..policy.normalizer import Normalizer

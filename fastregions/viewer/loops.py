@@ -12,7 +12,7 @@ from ..episodes.physics import recorded_physics
 from ..errors import FastRegionsError
 from ..regions.region_map import RegionMap
 from ..space.window import Window, in_unit_square
-from .packing import Json, packed
+from .page_data import Json, packed
 
 if TYPE_CHECKING:
     from ..control.equilibrium import Equilibrium

@@ -8,13 +8,13 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..draw.captions import distinct_names, slice_text, stage_text
 from ..draw.raster import zoomed_view
 from ..draw.style import MapStyle
-from ..draw.words import distinct_names, slice_text, stage_text
-from ..episodes.known import action_names
-from ..measure.bending import difference_step
+from ..episodes.known_environments import action_names
+from ..measure.measure_table import MEASURES, measure_label
+from ..measure.slopes import difference_step
 from ..measure.summary import summarize_file
-from ..measure.table import MEASURES, measure_label
 from ..policy.policy import gives_values
 from ..space.window import in_unit_square
 from ..store.reader import MapFile
@@ -22,10 +22,10 @@ from ..support.atomic import write_file
 from ..support.notices import each_notice_once
 from ..support.progress import Progress, part_of
 from ..support.text import printable
-from .coloring import Colorings
+from .color_scales import Colorings
 from .formulas import activations_script
 from .loops import evenly_spread, pack_loop
-from .packing import Json, pack_map, pack_projection, pack_states, packed_size
+from .page_data import Json, pack_map, pack_projection, pack_states, packed_size
 
 # In the order that they need one another.
 _SCRIPTS = "basics network head fields scales paint panes marks chart law readout curves address picture page"

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ...errors import NotAPolicyError, PolicyError
+from ...support.file_faults import parsing
 from ...support.limits import require_checkpoint_size
-from ...support.parsing import parsing
-from .hdf5 import is_keras_file
+from .hdf5_weights import is_keras_file
 from .tensor_files import LEGACY_TORCH_MAGIC
 
 _POLICY_SUFFIXES = {

@@ -14,7 +14,7 @@ import numpy as np
 
 from ...errors import PolicyError
 from ...support.arrays import Array
-from ...support.parsing import parsing
+from ...support.file_faults import parsing
 
 # A call of these only builds a value. It is never made: a Record stands for the result.
 _PLAIN_CALLS = (

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from ...errors import DataError
-from ...support.parsing import parsing
+from ...support.file_faults import parsing
 from .cells import COMMENT, looks_numeric
 
 _UNIT = re.compile(r"[(\[].*|\W*|(k?g|[ckm]?m|m?s|N|Nm|rad|deg|1)([/·*].+)?")

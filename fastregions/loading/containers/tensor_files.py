@@ -18,8 +18,8 @@ from safetensors import deserialize
 
 from ...errors import PolicyError
 from ...support.arrays import Array
+from ...support.file_faults import damaged, parsing, structured
 from ...support.limits import require_checkpoint_size
-from ...support.parsing import damaged, parsing, structured
 from .pickles import LateArray, SafeUnpickler
 
 LEGACY_TORCH_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")

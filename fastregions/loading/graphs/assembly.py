@@ -12,11 +12,11 @@ from ...policy.network import Network, Norm, Step, Term
 from ...policy.normalizer import Normalizer
 from ...policy.policy import Policy
 from ...support.arrays import Array, real_array
+from ..load_options import LoadOptions, assuming, with_evidence
 from ..normalizers import with_given_normalizer
-from ..options import LoadOptions, assuming, with_evidence
 from ..refusals import CANT_MAP
 from ..spreads import split_off_spread
-from .heads import split_head, with_spread
+from .head_patterns import split_head, with_spread
 from .symbolic import Node, Traced, Value
 
 _CLIPPED = (

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ...support.arrays import Array
-from ...support.parsing import parsing
+from ...support.file_faults import parsing
 from . import symbolic
 from .symbolic import Opaque, Traced, Value
 

@@ -11,10 +11,10 @@ import numpy as np
 
 from ...errors import PolicyError
 from ...support.arrays import Array
-from ...support.parsing import damaged, following, parsing
-from ..containers.hdf5 import Hdf5, read_hdf5
+from ...support.file_faults import damaged, following, parsing
+from ..containers.hdf5_weights import Hdf5, read_hdf5
 from ..containers.tensor_files import open_zip, read_member
-from ..options import LoadOptions, Reader
+from ..load_options import LoadOptions, Reader
 from .keras_layers import Config, Variables, apply_layer
 from .outputs import choose_output, graph_reader
 from .symbolic import Value, joined_states

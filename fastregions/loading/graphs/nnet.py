@@ -9,9 +9,9 @@ import numpy as np
 from ...errors import PolicyError
 from ...policy.info import PolicyInfo
 from ...support.arrays import Array, real_array
-from ...support.parsing import damaged, parsing, raising
+from ...support.file_faults import damaged, parsing, raising
 from ...support.text import decode_text
-from ..options import Reader
+from ..load_options import Reader
 from ..spaces import without_false_bounds
 from . import symbolic
 from .assembly import assemble, finish

@@ -13,9 +13,9 @@ from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
 from ...errors import PolicyError
+from ...support.file_faults import damaged, parsing
 from ...support.limits import require_checkpoint_size
-from ...support.parsing import damaged, parsing
-from ..options import LoadOptions, Reader
+from ..load_options import LoadOptions, Reader
 from ..refusals import is_recurrent
 from . import arithmetic, symbolic
 from .input_shapes import follow_with_any_width

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...support.parsing import parsing
+from ...support.file_faults import parsing
 from . import arithmetic, symbolic
 from .convolution import Sliding, follow_average_pool, follow_convolution
 from .symbolic import Opaque, Traced, Value

@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ...errors import PolicyError
-from ..options import Reader, assuming
+from ..load_options import Reader, assuming
 from .assembly import assemble, finish
 from .symbolic import NOISE, Opaque, Traced, Value
 

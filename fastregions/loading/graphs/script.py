@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ...errors import PolicyError
-from ...support.parsing import damaged
+from ...support.file_faults import damaged
 from ..containers.pickles import LateArray, Record, plain
 from ..containers.tensor_files import open_zip, read_member, read_torch_member, torch_folder
-from ..options import LoadOptions, Reader
+from ..load_options import LoadOptions, Reader
 from ..refusals import CANT_MAP
 from .input_shapes import follow_with_any_width
 from .outputs import SAMPLED, choose_output, graph_reader

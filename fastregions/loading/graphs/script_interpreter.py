@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...errors import PolicyError
-from ...support.parsing import damaged, following, parsing
+from ...support.file_faults import damaged, following, parsing
 from ..containers.pickles import LateArray, Record, plain
 from ..refusals import CANT_MAP
 from .script_operators import SAMPLING, VIEWS, operate

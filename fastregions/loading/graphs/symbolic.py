@@ -16,7 +16,7 @@ from ...errors import PolicyError
 from ...policy.activations import Activation
 from ...policy.network import Norm
 from ...support.arrays import Array
-from ...support.parsing import parsing
+from ...support.file_faults import parsing
 from ..refusals import CANT_MAP, is_recurrent
 
 Value = Any  # a Traced, an Opaque, or a constant array

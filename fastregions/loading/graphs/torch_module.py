@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 from ...errors import PolicyError
 from ...policy.head import split_choices
 from ...policy.policy import Policy, output_and_features
-from ..options import LoadOptions, Reader, assuming
+from ..load_options import LoadOptions, Reader, assuming
 from ..refusals import CANT_MAP
 from .assembly import assemble, finish
 from .convolution import TOO_LARGE

@@ -11,9 +11,9 @@ from ...policy.policy import Policy
 from ...policy.record import from_record, stored_stack, to_record
 from ...space.window import stored_window
 from ...support.arrays import Array
-from ...support.parsing import parsing, structured
+from ...support.file_faults import parsing, structured
+from ..load_options import LoadOptions, with_evidence
 from ..normalizers import with_given_normalizer
-from ..options import LoadOptions, with_evidence
 
 METADATA_KEY = "fastregions"  # a single key, since safetensors writes several in random order
 VERSION = 2
@@ -28,12 +28,15 @@ class _Metadata:
 
 
 def checkpoint_bytes(policy: Policy, value: Policy) -> bytes:
-    arrays, description, version = to_record(policy)
+    arrays, description = to_record(policy)
     for index, (weight, bias) in enumerate(value.layers):
         arrays[f"value_weight_{index}"], arrays[f"value_bias_{index}"] = weight, bias
-    facts = {"kind": "checkpoint", "format_version": version, "policy": description}
-    if value.activation not in ("relu", "none"):
-        facts |= {"format_version": 2, "value_activations": [str(each) for each in value.activations]}
+    facts = {
+        "kind": "checkpoint",
+        "format_version": VERSION,
+        "policy": description,
+        "value_activations": [str(activation) for activation in value.activations],
+    }
     return bytes(save(arrays, {METADATA_KEY: json.dumps(facts)}))
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from ...policy.policy import Policy
 from ..containers.named import named_tensors
+from ..load_options import LoadOptions, Reader
 from ..normalizers import with_given_normalizer
-from ..options import LoadOptions, Reader
 from ..weights.generic import choose
 from ..weights.plan import Plan, realise
 from ..weights.saved import Weights

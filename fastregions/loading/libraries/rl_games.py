@@ -7,7 +7,7 @@ import numpy as np
 
 from ...policy.head import Head
 from ...policy.info import VALUE_ITSELF
-from ...support.parsing import following
+from ...support.file_faults import following
 from ..weights.parts import Activate, Dense, JoinState, Parts, Scale
 from ..weights.plan import UNKNOWN_BOUNDS, Plan
 from ..weights.saved import Weights

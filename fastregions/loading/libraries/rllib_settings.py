@@ -11,7 +11,7 @@ import numpy as np
 from ...errors import naming
 from ...policy.normalizer import Normalizer
 from ...support.arrays import Array
-from ...support.parsing import following, parsing, structured
+from ...support.file_faults import following, parsing, structured
 from ..containers.files import read_bytes
 from ..containers.named import entry_at
 from ..containers.pickles import read_pickle

@@ -7,7 +7,7 @@ from ...policy.activations import Activation
 from ...policy.head import Head
 from ...policy.info import VALUE_ITSELF
 from ...policy.normalizer import Normalizer
-from ...support.parsing import following
+from ...support.file_faults import following
 from ..weights.chains import role, words
 from ..weights.companions import refuse_untaken
 from ..weights.generic import Chosen, choose

@@ -11,7 +11,7 @@ from ...errors import naming
 from ...policy.head import Head
 from ...policy.info import VALUE_ITSELF
 from ...policy.normalizer import Normalizer
-from ...support.parsing import parsing, structured
+from ...support.file_faults import parsing, structured
 from ..containers.files import read_bytes
 from ..weights.parts import Scale, dense_parts
 from ..weights.plan import Plan

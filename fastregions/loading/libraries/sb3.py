@@ -10,13 +10,13 @@ from msgspec.structs import replace
 from ...errors import PolicyError
 from ...policy.policy import Policy
 from ...support.arrays import Array
-from ...support.parsing import damaged
+from ...support.file_faults import damaged
 from ..containers.files import own_members
 from ..containers.named import named_tensors
 from ..containers.pickles import plain
 from ..containers.tensor_files import open_zip, read_member, read_torch
+from ..load_options import LoadOptions, Reader, assuming, with_evidence
 from ..normalizers import find_vecnormalize, with_given_normalizer, with_normalizer_file
-from ..options import LoadOptions, Reader, assuming, with_evidence
 from .sb3_agent import ON_POLICY, Agent, agent_policy
 from .sb3_data import Settings, read_data, saved_value
 

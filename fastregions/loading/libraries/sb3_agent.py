@@ -10,9 +10,9 @@ from ...policy.head import Head
 from ...policy.info import VALUE_ITSELF
 from ...policy.policy import Policy
 from ...support.arrays import real_array
-from ...support.parsing import damaged
+from ...support.file_faults import damaged
 from ..containers.named import Tensor
-from ..options import LoadOptions, with_evidence
+from ..load_options import LoadOptions, with_evidence
 from ..spaces import Space
 from ..weights.companions import refuse_unmappable, refuse_untaken
 from ..weights.generic import choose

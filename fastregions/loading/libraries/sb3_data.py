@@ -12,7 +12,7 @@ from msgspec import Struct, field
 
 from ...errors import PolicyError
 from ...support.arrays import Array
-from ...support.parsing import damaged, parsing, structured
+from ...support.file_faults import damaged, parsing, structured
 from ..containers.pickles import plain, read_pickle
 from ..spaces import Space, checked_counts, read_space, without_false_bounds
 

@@ -16,8 +16,8 @@ from ...policy.normalizer import Normalizer
 from ...policy.policy import Policy
 from ..containers.named import named_tensors
 from ..graphs.torch_module import trace_module
+from ..load_options import LoadOptions, Reader, assuming, with_evidence
 from ..normalizers import Scaling, from_vecnormalize, with_given_normalizer, with_scaling
-from ..options import LoadOptions, Reader, assuming, with_evidence
 from ..spaces import read_space
 from .sb3 import without_vecnormalize
 from .sb3_agent import FLATTENING, LIBRARY_MODULE, Agent, agent_policy

@@ -10,7 +10,7 @@ from ...errors import PolicyError
 from ...policy.activations import Activation
 from ...policy.network import Network, Norm, Step, Term
 from ...support.arrays import Array, real_array
-from ..options import Skip
+from ..load_options import Skip
 from .parts import Activate, Dense, Dueling, JoinState, Part, Parts, Residual, Scale, dense_parts
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...errors import PolicyError
 from ..names import natural_order
-from .layers import Layer, stem_and_index
+from .named_layers import Layer, stem_and_index
 
 _ROLES = {
     "actor": {"actor", "policy", "pi", "mu", "mean", "action", "logits"},

@@ -8,8 +8,8 @@ from ...policy.head import Head
 from ...policy.info import VALUE_ITSELF
 from .chains import Chain, Choice, choose_chain, is_spread, role, uneven_stem, words
 from .companions import refuse_leftovers, refuse_unmappable, take_log_std
+from .norm_placement import chain_parts
 from .parts import Dueling, Parts
-from .placing import chain_parts
 from .plan import Plan
 from .saved import Weights
 

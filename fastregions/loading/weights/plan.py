@@ -11,7 +11,7 @@ from ...policy.info import VALUE_ITSELF, PolicyInfo
 from ...policy.network import Norm, Term
 from ...policy.normalizer import Normalizer
 from ...policy.policy import Policy
-from ..options import LoadOptions
+from ..load_options import LoadOptions
 from ..spreads import split_off_spread
 from .building import build_network
 from .parts import Activate, Dense, Parts, Scale, dense_parts, flattened

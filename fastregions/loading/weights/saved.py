@@ -15,9 +15,9 @@ from ...policy.network import Norm
 from ...policy.normalizer import Normalizer
 from ...support.arrays import Array, real_array
 from ..containers.named import Tensor
+from ..load_options import LoadOptions
 from ..normalizers import std_of
-from ..options import LoadOptions
-from .layers import Between, Layer, dense_layers, layers_between, shown_order, stem_and_index
+from .named_layers import Between, Layer, dense_layers, layers_between, shown_order, stem_and_index
 from .parts import Activate, Dense, Part, Parts, Scale
 
 VALUE_NAMES = ("value", "critic")

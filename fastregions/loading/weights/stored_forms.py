@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...support.arrays import Array
-from ...support.parsing import following
+from ...support.file_faults import following
 from ..containers.named import Tensor
 
 MATRIX = re.compile(r"(?<![A-Za-z])(weights?|kernel|w|W)(?=[-_./]?\d*$)")

@@ -7,8 +7,8 @@ from urllib.parse import quote
 import numpy as np
 
 from ...support.text import printable
-from .measuring import GRID
-from .plan import Experiment
+from .experiments import Experiment
+from .measurements import GRID
 from .prediction import Prediction
 from .results import Run, by_network, verdicts
 from .verdicts import Verdict

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from ..config import parse_shape
-from .measuring import box_key, read_measures
-from .plan import BOX_MEASURES, Experiment, run_name
+from .experiments import BOX_MEASURES, Experiment, run_name
+from .measurements import box_key, read_measures
 from .verdicts import Verdict, judge, seed_effects
 
 Run = dict[str, Any]

@@ -1,0 +1,189 @@
+"""The Lipschitz constant of a policy's action."""
+
+import logging
+from dataclasses import replace
+from functools import partial
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from ..errors import PolicyError, SettingsError
+from ..mapping.box_regions import box_worker, within_limits
+from ..policy.activations import Activation
+from ..policy.head import action_slopes, saturation_limits
+from ..policy.network import Step, Term
+from ..policy.policy import Policy, require_policy
+from ..regions.polygons import owners
+from ..space.box import Box, half_sides, states_in
+from ..space.window import Window
+from ..support.arrays import Array
+from ..support.limits import MAX_REGIONS
+from ..support.progress import unwatched
+from ..support.threads import thread_count
+from .law import ControlLaw, law_on
+
+_log = logging.getLogger("fastregions")
+
+
+class Lipschitz(float):
+    """A Lipschitz constant.
+
+    It is reached at `state`, unless it `is_bound`: then that is where its terms are.
+    """
+
+    state: Array
+    is_bound: bool
+
+    @classmethod
+    def at(cls, value: float, state: Array, is_bound: bool) -> "Lipschitz":
+        made = cls(value)
+        made.state, made.is_bound = state, is_bound
+        return made
+
+
+def lipschitz(
+    policy: Policy,
+    window: Window | Box,
+    norm: float = 2,
+    *,
+    threads: int | None = None,
+    max_regions: int = MAX_REGIONS,
+) -> float:
+    """The most that the deterministic action changes for a change of state, in a window or a box.
+
+    It is exact, but for several actions under a tanh head in norm 1 or 2. That is an upper bound, with a
+    warning.
+
+    Args:
+        policy: A piecewise-linear policy with continuous actions.
+        window: A `Window` or a `Box`. States vary only along it.
+        norm: 1, 2 or np.inf, on both raw states and actions.
+        threads: By default, all cores.
+        max_regions: Beyond about this many, it raises LimitError.
+
+    Returns:
+        A float, whose `state` is where it is reached and whose `is_bound` says if it is only a bound.
+    """
+    require_policy(policy)
+    require_continuous(policy, norm)
+    if isinstance(window, Box):
+        return warned_if_bound(_steepest_in_box(policy, window, norm, thread_count(threads), max_regions))
+    if not isinstance(window, Window):
+        raise SettingsError("lipschitz takes a Window, such as Window(x=(-1, 1), y=(-1, 1)), or a Box.")
+    return warned_if_bound(steepest_piece(law_on(policy, window, threads, max_regions), norm))
+
+
+def require_continuous(policy: Policy, norm: Any) -> None:
+    if isinstance(norm, bool) or norm not in (1, 2, np.inf):
+        raise SettingsError(f"norm must be 1, 2 or np.inf, not {norm!r}.")
+    if policy.head.discrete or policy.head.kind == "beta":
+        raise PolicyError(
+            f"the action of its {policy.head.kind} head "
+            f"{'jumps' if policy.head.discrete else 'is a ratio'}, so it has "
+            "no exact Lipschitz constant. For that of its output, "
+            "use dataclasses.replace(policy, head=Head())."
+        )
+
+
+def warned_if_bound(found: Lipschitz) -> Lipschitz:
+    if found.is_bound:
+        _log.warning(
+            "Several actions pass through tanh, so %.6g is an upper bound on the Lipschitz constant.", found
+        )
+    return found
+
+
+def steepest_piece(law: ControlLaw, norm: float) -> Lipschitz:
+    gains, polygons = np.asarray(law.K), law.polygons
+    states, owner = law.window.states(polygons.vertices), owners(polygons)
+    outputs = np.einsum("vad,vd->va", gains[owner], states) + np.asarray(law.b)[owner]
+    low, high = (each.reduceat(outputs, polygons.offsets[:-1]) for each in (np.minimum, np.maximum))
+    gains = gains * steepest_slopes(law.policy, low, high)[:, :, None]
+    norms = norms_along(gains, law.window.plane()[1], norm)
+    piece = int(norms.argmax())
+    corners = slice(polygons.offsets[piece], polygons.offsets[piece + 1])
+    return located(law.policy, float(norms[piece]), gains[piece], states[corners], outputs[corners], norm)
+
+
+def _with_clip_inside(policy: Policy) -> Policy:
+    """A policy whose network ends in the head's clip, so that its regions are cut by that too."""
+    head, network = policy.head, policy.network
+    reach = head.mean_clip or np.inf
+    low, high = (-reach, reach) if head.kind == "tanh" else saturation_limits(head)
+    if not np.isfinite([np.max(low), np.min(high)]).any():
+        return policy
+    limits = (np.broadcast_to(limit, network.n_outputs) for limit in (low, high))
+    clip = replace(network.steps[-1], activation=Activation.of("hardtanh", *limits))
+    output = Step((Term(len(network.steps), None),), np.zeros(network.n_outputs))
+    return Policy(
+        network=replace(network, steps=(*network.steps[:-1], clip, output)), normalizer=policy.normalizer
+    )
+
+
+def _steepest_in_box(policy: Policy, box: Box, norm: float, threads: int, max_regions: int) -> Lipschitz:
+    """Only the steepest region so far is kept."""
+    clipped = _with_clip_inside(policy)
+    worker, divisors = box_worker(clipped, box, with_output=True)
+    run, best = partial(worker.enumerate, n_values=len(divisors)), []
+    for listing in filter(
+        None, (found.listing for found in within_limits(worker, run, threads, max_regions, unwatched))
+    ):
+        values = (listing.values * divisors).mT
+        gains = (
+            values[..., :-2]
+            / half_sides(box)
+            * steepest_slopes(policy, values[..., -2], values[..., -1])[..., None]
+        )
+        norms = norms_along(gains, np.eye(worker.size), norm)
+        best.append(
+            (float(norms.max()), listing.patterns[norms.argmax()].tolist(), gains[norms.argmax()].copy())
+        )
+    value, pattern, gains = max(best, key=lambda entry: entry[:2])
+    corners = states_in(box, worker.cell(np.array(pattern, np.uint8)).corners)
+    return located(policy, value, gains, corners, clipped.output(corners), norm)
+
+
+def steepest_slopes(policy: Policy, low: Array, high: Array) -> Array:
+    """The head's greatest slope on outputs between these. A clip is in the pieces' own gains already."""
+    return (
+        action_slopes(policy.head, np.clip(0.0, low, high))
+        if policy.head.kind == "tanh"
+        else np.ones(low.shape)
+    )
+
+
+def located(
+    policy: Policy, value: float, gains: Array, corners: Array, outputs: Array, norm: float
+) -> Lipschitz:
+    """With a state of the steepest piece: its middle, or where its steepest action is
+    nearest to tanh's centre.
+    """
+    if policy.head.kind != "tanh":
+        return Lipschitz.at(value, corners.mean(axis=0), False)
+    own = outputs[:, abs(gains).sum(axis=1).argmax()]
+    lowest, highest = own.argmin(), own.argmax()
+    share = np.clip(own[lowest] / (own[lowest] - own[highest]), 0, 1) if own[lowest] < own[highest] else 0.5
+    state = corners[lowest] + share * (corners[highest] - corners[lowest])
+    return Lipschitz.at(value, state, len(gains) > 1 and norm != np.inf)
+
+
+def norms_along(gains: Array, basis: Array, norm: float) -> Array:
+    """The induced norm of each (actions, state_dim) matrix, for changes in the span of `basis`."""
+    moving = basis.any(axis=0)
+    gains, basis = gains[:, :, moving], basis[:, moving]
+    if len(basis) == moving.sum():
+        if norm == 2 and gains.shape[1] == 1:
+            return np.asarray(np.linalg.norm(gains[:, 0], axis=1))
+        return np.asarray(np.linalg.norm(gains, norm, axis=(1, 2)))
+    if norm == 2:
+        return np.asarray(np.linalg.norm(gains @ np.linalg.qr(basis.T)[0], 2, axis=(1, 2)))
+    # On a tilted plane the unit ball is a polygon. At its corners a value is 0, or two are equal in size.
+    pairs = [first + sign * second for first, second in combinations(basis.T, 2) for sign in (1, -1)]
+    directions = np.array([*basis.T] if norm == 1 else pairs) @ [[0, 1], [-1, 0]] @ basis
+    lengths = np.linalg.norm(directions, norm, axis=1)
+    directions = (directions / np.maximum(lengths, 1e-300)[:, None])[lengths > 0]
+    greatest = np.zeros(len(gains))
+    for direction in directions:
+        greatest = np.maximum(greatest, np.linalg.norm(gains @ direction, norm, axis=1))
+    return greatest
