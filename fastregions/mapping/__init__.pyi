@@ -1,10 +1,10 @@
-from ..kernels.exact.piece_driver import output_pieces as output_pieces
-from ..kernels.paths.path_driver import PathCutter as PathCutter
-from ..kernels.raster.deflate_driver import deflate_grid as deflate_grid
-from ..kernels.raster.label_grids import PolygonGrid as PolygonGrid
-from ..kernels.raster.label_grids import paint_grid as paint_grid
 from .box_regions import count_box as count_box
 from .box_regions import estimate_regions as estimate_regions
+from .kernel_entries import PathCutter as PathCutter
+from .kernel_entries import PolygonGrid as PolygonGrid
+from .kernel_entries import deflate_grid as deflate_grid
+from .kernel_entries import output_pieces as output_pieces
+from .kernel_entries import paint_grid as paint_grid
 from .methods import count_regions as count_regions
 from .methods import map_regions as map_regions
 from .methods import partition as partition
