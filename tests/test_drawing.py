@@ -12,8 +12,8 @@ from support import lines_policy
 from test_measures import WINDOW, quadrants, with_episodes
 
 import fastregions as fr
-from fastregions.draw.modes import MODES, density_grid, pattern_colors
-from fastregions.draw.sheet import new_figure
+from fastregions.draw.color_modes import MODES, density_grid, pattern_colors
+from fastregions.draw.figure_layout import new_figure
 from fastregions.draw.style import Paper
 
 CORNERS = [(0.3, 0.2), (0.3, 1.8), (3.2, 0.2), (3.2, 1.8)]  # one point in each quadrant, in region order

@@ -13,11 +13,11 @@ from test_drawing import colors_at
 
 import fastregions as fr
 from fastregions import draw
-from fastregions.draw import animation, figures
+from fastregions.draw import animation, map_panels
 from fastregions.draw.basins import BASIN_COLORS, OTHER_COLORS
 from fastregions.draw.captions import distinct_names
+from fastregions.draw.figure_layout import new_figure, save_figure
 from fastregions.draw.palettes import CATEGORY_COLORS, LINE_COLORS
-from fastregions.draw.sheet import new_figure, save_figure
 from fastregions.episodes.known_environments import state_names
 from fastregions.policy.info import VALUE_ITSELF
 
@@ -217,7 +217,7 @@ def test_a_logarithmic_scale_from_0_starts_at_the_least_value(drawn, tmp_path):
 @pytest.mark.parametrize("suffix", ["png", "gif"])
 def test_only_the_same_quantity_shares_a_colour_bar(suffix, cli, tmp_path, monkeypatch):
     made = []
-    for module in (animation, figures):
+    for module in (animation, map_panels):
         monkeypatch.setattr(module, "add_legend", lambda figure, *_: made.append(figure))
 
     def bars(color, *heads):

@@ -14,15 +14,15 @@ from ..support.arrays import Array
 from ..support.atomic import replacing
 from ..support.progress import Progress
 from .captions import joined, slice_text, stage_text
-from .figures import are_alike, name_panels, share_colorbar, shared_and_own
-from .maps import add_grey_key, draw_map
-from .sheet import add_legend, lay_out, new_figure, set_caption
+from .figure_layout import add_legend, lay_out, new_figure, set_caption
+from .map_panels import are_alike, name_panels, share_colorbar, shared_and_own
+from .map_plot import add_grey_key, draw_map
 from .style import MapStyle, Paper
 
 _SCALE_SAMPLES = 12
 
 
-def frames(
+def animation_frames(
     runs: Sequence[tuple[str, MapFile]],
     epochs: Sequence[int],
     style: MapStyle,
@@ -101,3 +101,6 @@ def write_mp4(images: Iterator[Array], path: Path, fps: float) -> None:
             video.close()
         if b"moov" not in temporary.read_bytes():  # the index, which ffmpeg writes last
             raise OutputError(f"{path}: ffmpeg couldn't finish it. Check the free space.")
+
+
+frames = animation_frames  # TEMP-ALIAS

@@ -13,9 +13,9 @@ from ..measure.differences import action_difference, log_areas
 from ..regions.region_map import RegionMap
 from ..store.reader import MapSource, as_map
 from .captions import cells_name, distinct_names, joined, slice_text
-from .figures import Panel, are_alike, shared_and_own, shared_scale
-from .maps import current_axes, draw_map
-from .sheet import add_legend, letters_across, literal, new_figure, set_caption, set_heading
+from .figure_layout import add_legend, letters_across, literal, new_figure, set_caption, set_heading
+from .map_panels import Panel, are_alike, shared_and_own, shared_scale
+from .map_plot import current_axes, draw_map
 from .style import MapStyle, Paper
 
 _MOST_STEPS = 5000

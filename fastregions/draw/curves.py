@@ -19,8 +19,8 @@ from ..regions.region_map import RegionMap
 from ..store.reader import MapFile
 from ..support.text import Row
 from .captions import cells_name, distinct_names
-from .maps import current_axes
-from .sheet import letters_across, literal, new_figure, place_legend, set_heading, wrapped
+from .figure_layout import letters_across, literal, new_figure, place_legend, set_heading, wrapped
+from .map_plot import current_axes
 from .style import Paper
 
 _CURVES = ("n_regions", "visited", "ratio")

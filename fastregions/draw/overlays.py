@@ -18,8 +18,8 @@ from ..regions.shared_corners import welded
 from ..space.window import Window, in_unit_square, projected_path
 from ..support.arrays import Array
 from .captions import trajectory_name
+from .map_images import field_image, label_image
 from .palettes import LINE_COLORS
-from .raster import field_image, label_image
 from .shapes import add_segments, add_union
 
 _CONTOUR_GRID, _MOST_EDGE_PIXELS = 384, 700

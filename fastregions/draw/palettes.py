@@ -10,8 +10,8 @@ from matplotlib.colors import Colormap, ListedColormap, LogNorm, Normalize
 from ..errors import SettingsError
 from ..space.window import Range, Window, pixel_centres
 from ..support.arrays import Array
-from .modes import Coloring
-from .raster import field_image
+from .color_modes import Coloring
+from .map_images import field_image
 
 NOTHING = "#e8e8e8"
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -50,7 +50,7 @@ def palette(colors: Coloring) -> Array:
     return np.asarray(colormap(np.arange(colormap.N), bytes=True))[:, :3]
 
 
-def extremes(colors: Coloring, view: Window, side: int) -> Array:
+def value_range(colors: Coloring, view: Window, side: int) -> Array:
     """The least and greatest value that the scale must show, if there is any. A field is tried on a grid."""
     if colors.limits and not (colors.logarithmic and colors.limits[0] <= 0):
         return np.array(colors.limits, float)
@@ -97,3 +97,6 @@ def region_colors(colors: Coloring) -> tuple[Array, ScalarMappable | None]:
         shares = (values.sum(axis=1) % 160 + 0.5) / 160
         return np.asarray(_colormap(colors)(shares, bytes=True))[:, :3], None
     return values, None
+
+
+extremes = value_range  # TEMP-ALIAS

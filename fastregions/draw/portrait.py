@@ -19,12 +19,12 @@ from ..space.window import pixel_centres
 from ..support.text import Row
 from .basins import basin_keys
 from .captions import slice_text
-from .figures import name_panels
-from .maps import current_axes, draw_map
+from .figure_layout import add_legend, literal, new_figure, set_caption
+from .map_panels import name_panels
+from .map_plot import current_axes, draw_map
 from .overlays import draw_boundaries
 from .palettes import named_colormap
 from .shapes import add_union
-from .sheet import add_legend, literal, new_figure, set_caption
 from .style import AxisLabels, MapStyle, Paper, Shading
 
 if TYPE_CHECKING:

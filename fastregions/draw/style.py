@@ -10,7 +10,7 @@ from ..policy.policy import Policy
 from ..regions.region_map import RegionMap
 from ..space.window import Range, Window
 from ..support.option_tables import check_table, option
-from .modes import MODES, Coloring
+from .color_modes import MODES, Coloring
 
 _OVERLAYS = "Overlays"
 FOR_A_PAPER = "For a paper"

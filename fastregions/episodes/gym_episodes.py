@@ -21,7 +21,7 @@ _log = logging.getLogger("fastregions")
 
 
 def make_env(env_id: str) -> Any:
-    from .gym import make  # noqa: PLC0415 (the door to Gymnasium)
+    from .gym_environments import make  # noqa: PLC0415 (the door to Gymnasium)
 
     return make(env_id)
 
@@ -76,7 +76,7 @@ def _joined(episodes: list[Trajectories]) -> Trajectories:
 
 
 @contextmanager
-def made_envs(env_id: str, count: int) -> Iterator[list[Any]]:
+def open_envs(env_id: str, count: int) -> Iterator[list[Any]]:
     with ExitStack() as stack:
         yield [stack.enter_context(make_env(env_id)) for _ in range(count)]
 
@@ -87,7 +87,7 @@ def _start_seeds(seed: int, count: int) -> list[int]:
 
 def random_rollout(env: str, episodes: int = EPISODES, seed: int = 0) -> Trajectories:
     """Episodes of random actions."""
-    with made_envs(env, episodes) as envs:
+    with open_envs(env, episodes) as envs:
         space = envs[0].action_space
         space.seed(seed)
         return _play(
@@ -138,3 +138,6 @@ def _play(envs: list[Any], choose: Callable[[Array, list[int]], Array], starts: 
     return Trajectories(
         visited[order], np.r_[0, np.cumsum(np.bincount(episodes))], taken[order], earned[order]
     )
+
+
+made_envs = open_envs  # TEMP-ALIAS

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..policy.policy import Policy, action_width, gives_values
-from ..space.window import Window, from_unit_square
+from ..space.window import Window, curved_surface, from_unit_square
+from .physics import Physics, step_continuous_mountain_car, step_mountain_car, step_pendulum, step_point_mass
+from .point_mass import EPISODE_STEPS, GOAL, POINT_MASS
 
 
 class Environment(NamedTuple):
@@ -149,3 +151,17 @@ def warn_of_impossible_states(policy: Policy, window: Window) -> bool:
         "`map --phase-plane` shows real ones; give other angles theirs with --at."
     )
     return True
+
+
+PHYSICS = {
+    POINT_MASS: Physics(step_point_mass, 2, 0, EPISODE_STEPS, (GOAL, 0.0)),
+    "MountainCar-v0": Physics(step_mountain_car, 2, 3, 200),
+    "MountainCarContinuous-v0": Physics(step_continuous_mountain_car, 2, 0, 999),
+    "Pendulum-v1": Physics(step_pendulum, 3, 0, 200, (1.0, 0.0, 0.0)),
+}
+
+
+def recorded_physics(policy: Policy, window: Window) -> str | None:
+    """The policy's environment, if it is one of these and the window may hold its whole state."""
+    is_whole = policy.state_dim == 2 or curved_surface(window)
+    return policy.info.env if policy.info.env in PHYSICS and is_whole else None

@@ -4,14 +4,12 @@ Gymnasium's are written from its documentation.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..policy.policy import Policy
-from ..space.window import Window, curved_surface
 from ..support.arrays import Array
-from .point_mass import EPISODE_STEPS, GOAL, POINT_MASS, advance
+from .point_mass import advance
 
 
 class Transition(NamedTuple):
@@ -28,7 +26,7 @@ class Physics(NamedTuple):
     goal: tuple[float, ...] | None = None  # a state to come to rest in
 
 
-def _point_mass(states: Array, actions: Array) -> Transition:
+def step_point_mass(states: Array, actions: Array) -> Transition:
     x, v, rewards = advance(states[:, 0], states[:, 1], actions[:, 0])
     return Transition(np.column_stack([x, v]), rewards, np.zeros(len(states), bool))
 
@@ -41,17 +39,17 @@ def _drive(states: Array, push: Array, flag: float) -> tuple[Array, Array]:
     return np.column_stack([position, velocity]), (position >= flag) & (velocity >= 0)
 
 
-def _mountain_car(states: Array, actions: Array) -> Transition:
+def step_mountain_car(states: Array, actions: Array) -> Transition:
     following, arrived = _drive(states, 0.001 * (actions[:, 0] - 1), 0.5)
     return Transition(following, np.full(len(states), -1.0), arrived)
 
 
-def _continuous_mountain_car(states: Array, actions: Array) -> Transition:
+def step_continuous_mountain_car(states: Array, actions: Array) -> Transition:
     following, arrived = _drive(states, 0.0015 * np.clip(actions[:, 0], -1, 1), 0.45)
     return Transition(following, 100.0 * arrived - 0.1 * actions[:, 0] ** 2, arrived)
 
 
-def _pendulum(states: Array, actions: Array) -> Transition:
+def step_pendulum(states: Array, actions: Array) -> Transition:
     angle, speed, torque = np.arctan2(states[:, 1], states[:, 0]), states[:, 2], np.clip(actions[:, 0], -2, 2)
     costs = angle**2 + 0.1 * speed**2 + 0.001 * torque**2
     speed = np.clip(speed + 0.05 * (15 * np.sin(angle) + 3 * torque), -8, 8)
@@ -61,15 +59,7 @@ def _pendulum(states: Array, actions: Array) -> Transition:
     )
 
 
-PHYSICS = {
-    POINT_MASS: Physics(_point_mass, 2, 0, EPISODE_STEPS, (GOAL, 0.0)),
-    "MountainCar-v0": Physics(_mountain_car, 2, 3, 200),
-    "MountainCarContinuous-v0": Physics(_continuous_mountain_car, 2, 0, 999),
-    "Pendulum-v1": Physics(_pendulum, 3, 0, 200, (1.0, 0.0, 0.0)),
-}
-
-
-def recorded_physics(policy: Policy, window: Window) -> str | None:
-    """The policy's environment, if it is one of these and the window may hold its whole state."""
-    is_whole = policy.state_dim == 2 or curved_surface(window)
-    return policy.info.env if policy.info.env in PHYSICS and is_whole else None
+def __getattr__(name: str) -> Any:  # TEMP-ALIAS for PHYSICS and recorded_physics
+    if name not in ("PHYSICS", "recorded_physics"):
+        raise AttributeError(name)
+    return getattr(__import__("fastregions.episodes.known_environments", fromlist=[name]), name)

@@ -281,3 +281,15 @@ def in_unit_square(points: Array, window: Window) -> Array:
 def pixel_centres(bounds: Range, count: int) -> Array:
     low, high = bounds
     return low + (np.arange(count) + 0.5) * (high - low) / count
+
+
+def describe_window(window: Window) -> str:
+    text = f"x {window.x[0]:g} .. {window.x[1]:g}, y {window.y[0]:g} .. {window.y[1]:g}"
+    at = ", ".join(f"{value:.4g}" for value in window.at or ())
+    if window.observe:
+        held = window.at or ()
+        values = (each or f"{held[axis]:.4g}" for axis, each in enumerate(window.observe))
+        return f"{text} on the surface ({', '.join(values)})"
+    if window.basis is not None:
+        return f"{text} on a tilted plane through ({at})"
+    return f"{text} on axes {window.axes[0]} and {window.axes[1]}" + (f" at ({at})" if at else "")

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ...draw.curves import plot_measure
-from ...draw.figures import Panel, map_figure
-from ...draw.sheet import literal, new_figure
+from ...draw.figure_layout import literal, new_figure
+from ...draw.map_panels import Panel, map_figure
 from ...draw.style import MapStyle, Paper
 from ...measure.measure_table import measure_label
 from ..run_folder import checkpoints_in, seed_folder

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ...draw.sheet import save_figure
+from ...draw.figure_layout import save_figure
 from ...episodes.point_mass import POINT_MASS
 from ...jobs.executors import Workers, run_tasks
 from ...space.box import Box

@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 from ..regions.region_map import RegionMap
 from ..support.progress import Progress
 from .captions import listed
-from .figures import name_panels, share_colorbar
-from .maps import draw_map
-from .sheet import add_legend, new_figure, set_caption
+from .figure_layout import add_legend, new_figure, set_caption
+from .map_panels import name_panels, share_colorbar
+from .map_plot import draw_map
 from .style import MapStyle, Paper
 
 

@@ -13,11 +13,11 @@ from ..policy.policy import action_width
 from ..regions.region_map import RegionMap
 from ..support.progress import Progress, unwatched
 from .captions import distinct_names, joined, slice_text
-from .maps import add_colorbar, draw_map
-from .modes import MODES, Coloring
-from .palettes import extremes, scale_for
-from .raster import zoomed_view
-from .sheet import USUAL_PAPER, add_legend, letters_across, new_figure, set_caption, set_heading
+from .color_modes import MODES, Coloring
+from .figure_layout import USUAL_PAPER, add_legend, letters_across, new_figure, set_caption, set_heading
+from .map_images import zoomed_view
+from .map_plot import add_colorbar, draw_map
+from .palettes import scale_for, value_range
 from .style import MapStyle, Paper
 
 _MOST_PANELS = 144
@@ -43,7 +43,7 @@ def shared_scale(maps: Sequence[RegionMap], style: MapStyle) -> SharedScale | No
     found, labels = [], set()
     for region_map in maps:
         colors = style.coloring(region_map)
-        found.append(extremes(colors, zoomed_view(region_map.window, style.x, style.y), _SCALE_SIDE))
+        found.append(value_range(colors, zoomed_view(region_map.window, style.x, style.y), _SCALE_SIDE))
         labels.add(colors.label)
     colors = colors._replace(
         label=colors.label if len(labels) == 1 else style.color, limits=style.shading.clim

@@ -19,7 +19,7 @@ from ..regions.region_map import RegionMap
 from ..space.window import in_unit_square
 from ..support.arrays import Array
 from .captions import cell_name
-from .raster import label_image
+from .map_images import label_image
 
 _DENSITY_BINS = 32
 

@@ -19,11 +19,11 @@ from ..store.reader import MapSource, as_map
 from ..support.arrays import Array
 from . import overlays
 from .captions import count_text, slice_text
-from .modes import MODES, Coloring
+from .color_modes import MODES, Coloring
+from .figure_layout import literal, wrapped
+from .map_images import field_image, label_image, zoomed_view
 from .palettes import NOTHING, region_colors, scale_for
-from .raster import field_image, label_image, zoomed_view
 from .shapes import add_polygons
-from .sheet import literal, wrapped
 from .style import MapStyle, Shading
 
 _MOST_PIXELS, _MOST_FIELD_PIXELS = 4096, 768

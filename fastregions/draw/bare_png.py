@@ -13,9 +13,9 @@ from ..regions.region_map import RegionMap
 from ..support.arrays import CHUNK
 from ..support.atomic import replacing
 from ..support.progress import Progress
-from .figures import shared_scale
+from .map_images import field_image, zoomed_view
+from .map_panels import shared_scale
 from .palettes import region_colors
-from .raster import field_image, zoomed_view
 from .style import MapStyle
 
 _PIXELS_AT_ONCE = 1 << 21
