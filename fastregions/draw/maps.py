@@ -1,0 +1,2 @@
+# TEMP-ALIAS
+from .map_plot import *  # noqa: F403

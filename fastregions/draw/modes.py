@@ -1,0 +1,2 @@
+# TEMP-ALIAS
+from .color_modes import *  # noqa: F403

@@ -1,0 +1,2 @@
+# TEMP-ALIAS
+from .map_images import *  # noqa: F403

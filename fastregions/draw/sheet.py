@@ -1,0 +1,2 @@
+# TEMP-ALIAS
+from .figure_layout import *  # noqa: F403

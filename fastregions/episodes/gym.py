@@ -1,0 +1,2 @@
+# TEMP-ALIAS
+from .gym_environments import *  # noqa: F403
