@@ -19,7 +19,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from support import random_layers, random_policy, run_python, save_npz
 
 import fastregions as fr
-from fastregions.loading.libraries.checkpoints import checkpoint_bytes
+from fastregions.loading.libraries.own_checkpoints import checkpoint_bytes
 from fastregions.policy.network import Network
 
 KINDS = ["sb3.zip", "zip.pt", "legacy.pt", "w.safetensors", "own.safetensors", "w.npz", "w.onnx"]

@@ -204,7 +204,9 @@ def _confirmed(policy: Policy, search: _Search) -> Policy:
         n_distinct > 2 if examples.are_amounts else n_distinct > 1 and len(actions) >= _FEWEST_CHOICES
     )
     kept = tuple(
-        each for each in policy.info.assumptions if not is_telling or any(flag in each for flag in open_flags)
+        each
+        for each in policy.info.assumed
+        if not is_telling or any(flag in each.sentence for flag in open_flags)
     )
     verdict = f"agrees with {examples.name} on {len(actions):,} states"
     if are_outputs:
@@ -215,5 +217,5 @@ def _confirmed(policy: Policy, search: _Search) -> Policy:
         verdict += ", which are too few or too alike to settle anything"
     return replace(
         policy,
-        info=replace(policy.info, assumptions=kept, evidence=policy.info.evidence | {"check": verdict}),
+        info=replace(policy.info, assumed=kept, evidence=policy.info.evidence | {"check": verdict}),
     )

@@ -15,10 +15,10 @@ from ..support.arrays import Array, real_array
 from ..support.file_faults import parsing, raising
 from ..support.limits import MAX_CHECKPOINT_BYTES
 from ..support.text import decode_text
-from .containers.files import read_bytes, zip_kind
-from .containers.pickles import plain, read_pickle
+from .containers.file_formats import read_bytes, zip_kind
+from .containers.pickles import read_pickle, resolve_array
 from .containers.tensor_files import read_npz, read_torch
-from .names import natural_order
+from .file_names import natural_order
 from .trajectory_files import column_kind, plain_name
 
 _OUTPUT = re.compile(r"(outputs?|out|expected|logits?|q|q_?values?|values?|y)_?\d*")
@@ -72,7 +72,9 @@ def read_examples(source: Any, state_dim: int) -> Examples:
             raise DataError(
                 "its values have no names. Save them with np.savez(file, states=states, actions=actions)."
             )
-        return _from_arrays(name, {str(key): plain(value) for key, value in content.items()}, state_dim)
+        return _from_arrays(
+            name, {str(key): resolve_array(value) for key, value in content.items()}, state_dim
+        )
 
 
 def _content(data: bytes) -> Any:

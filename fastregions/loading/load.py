@@ -15,9 +15,9 @@ from typing import Any
 
 from ..errors import PolicyError, SettingsError, missing_extra, naming
 from ..policy.info import VALUE_ITSELF, PolicyInfo
-from ..policy.policy import Policy, gives_values
+from ..policy.policy import Policy
 from ..support.limits import MAX_CHECKPOINT_BYTES
-from .containers.files import own_members, read_bytes, sniff, zip_kind
+from .containers.file_formats import own_members, read_bytes, sniff, zip_kind
 from .containers.hdf5_weights import read_hdf5
 from .containers.pickles import read_pickle
 from .containers.tensor_files import (
@@ -29,14 +29,14 @@ from .containers.tensor_files import (
     read_torch,
 )
 from .example_check import checked
+from .file_names import counts_steps, run_and_epoch
 from .graphs.keras_model import open_keras_archive, open_keras_hdf5
 from .graphs.nnet import open_nnet
 from .graphs.script import open_script
 from .libraries import cleanrl, keras, rllib_settings, sample_factory, sb3
-from .libraries.checkpoints import METADATA_KEY, load_checkpoint
+from .libraries.own_checkpoints import METADATA_KEY, load_checkpoint
 from .libraries.recognition import open_weights
 from .load_options import LoadOptions, Reader, with_evidence
-from .names import counts_steps, run_and_epoch
 from .normalizers import possible_vecnormalize
 
 # Sure enough to be wrong that a Python caller, who may never read the assumptions, is warned.
@@ -103,12 +103,13 @@ def load(source: Any, options: LoadOptions, advise: bool = True) -> Policy:
         with naming(name := type(source).__name__):
             policy = _read(_open_live(source, options), options, None, advise)
         policy = replace(policy, info=replace(policy.info, source=name))
-    if not gives_values(policy) and re.fullmatch(r"value|critic|qf\d+", str(options.network)):
+    is_critic = policy.info.evidence.get("head", "").startswith(VALUE_ITSELF)
+    if not is_critic and re.fullmatch(r"value|critic|qf\d+", str(options.network)):
         policy = with_evidence(policy, head=VALUE_ITSELF)
-    if not gives_values(policy):
+    elif not is_critic:
         return policy
     load_actor = partial(load, source, replace(options, network=None, check=None))
-    return replace(policy, info=replace(policy.info, load_actor=load_actor))
+    return replace(policy, info=replace(policy.info, is_critic=True, load_actor=load_actor))
 
 
 def files_of(path: Path) -> Iterator[Path]:
@@ -229,5 +230,5 @@ def announce_assumptions(policy: Policy) -> None:
 def with_check_of(checked: PolicyInfo, policy: Policy) -> Policy:
     """Examples that confirmed one checkpoint of a run settle the same assumptions for the others."""
     verdict = f"{checked.source} {checked.evidence['check']}"
-    assumptions = tuple(each for each in policy.info.assumptions if each in checked.assumptions)
-    return with_evidence(replace(policy, info=replace(policy.info, assumptions=assumptions)), check=verdict)
+    assumptions = tuple(each for each in policy.info.assumed if each in checked.assumed)
+    return with_evidence(replace(policy, info=replace(policy.info, assumed=assumptions)), check=verdict)

@@ -12,12 +12,14 @@ import numpy as np
 
 from ..errors import PolicyError, SettingsError
 from ..policy.activations import KINDS, Activation
+from ..policy.assumption import Assumption
 from ..policy.head import Head
 from ..policy.head_kinds import HEAD_KINDS
 from ..policy.policy import Policy
 from ..support.file_faults import raising
 from ..support.limits import MAX_CHECKPOINT_BYTES
 from ..support.option_tables import check_table, checked_number, option, parse_numbers, parse_several, settle
+from . import evidence
 
 _PANEL = "What the file doesn't record"
 _log = logging.getLogger("fastregions")
@@ -124,6 +126,14 @@ class LoadOptions:
         return "," in (self.activation or "")
 
     @property
+    def wants_actor(self) -> bool:
+        return self.network in (None, "actor", "policy")
+
+    @property
+    def wants_critic(self) -> bool:
+        return self.network in ("value", "critic")
+
+    @property
     def given_activations(self) -> list[Activation]:
         names = self.activation.split(",") if self.activation else []
         return [Activation.parse(name) for name in names if name.strip().lower() != "none"]
@@ -136,7 +146,7 @@ class LoadOptions:
             if not found or int(found[1]) >= int(found[2]):
                 raise SettingsError(
                     f"'{text}' isn't a skip. Write 1:3 to add layer 1's result to layer 3's before its "
-                    "activation, or 1:3:after. Layer 0 is the input."
+                    "activation, or 1:3:after. DenseLayer 0 is the input."
                 )
             skips.append(Skip(int(found[1]), int(found[2]), bool(found[3])))
         return skips
@@ -207,9 +217,8 @@ class LoadOptions:
 Reader = Callable[[LoadOptions], Policy]  # a source that is parsed once, and can be read with any options
 
 
-def with_evidence(policy: Policy, **evidence: str) -> Policy:
-    return replace(policy, info=replace(policy.info, evidence=policy.info.evidence | evidence))
+def assuming(policy: Policy, *sentences: str) -> Policy:  # TEMP-ALIAS
+    return evidence.assuming(policy, *(Assumption(sentence, sentence, "") for sentence in sentences))
 
 
-def assuming(policy: Policy, *sentences: str) -> Policy:
-    return replace(policy, info=replace(policy.info, assumptions=policy.info.assumptions + sentences))
+with_evidence = evidence.with_evidence  # TEMP-ALIAS

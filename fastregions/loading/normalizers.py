@@ -18,8 +18,8 @@ from ..policy.normalizer import Normalizer
 from ..policy.policy import Policy
 from ..support.arrays import real_array
 from ..support.file_faults import parsing
-from .containers.files import read_bytes
-from .containers.pickles import Record, plain, read_pickle
+from .containers.file_formats import read_bytes
+from .containers.pickles import PickledObject, read_pickle, resolve_array
 from .containers.tensor_files import read_npz
 from .load_options import LoadOptions, with_evidence
 from .spaces import fields_of, read_space
@@ -177,11 +177,11 @@ def from_vecnormalize(wrapper: Any) -> Scaling | None:
     epsilon, clip = (_one_number(fields[name], name) for name in ("epsilon", "clip_obs"))
 
     def moments(statistics: Any) -> tuple[Any, Any]:
-        mean, variance = (plain(fields_of(statistics).get(name)) for name in ("mean", "var"))
+        mean, variance = (resolve_array(fields_of(statistics).get(name)) for name in ("mean", "var"))
         return real_array(mean, "its mean").ravel(), np.ravel(std_of(variance, epsilon))
 
     statistics = fields.get("obs_rms")
-    if isinstance(statistics, Record) or not isinstance(statistics, dict):
+    if isinstance(statistics, PickledObject) or not isinstance(statistics, dict):
         return Scaling(Normalizer(*moments(statistics), clip))
     parts = [
         (*moments(statistics[key]), True)

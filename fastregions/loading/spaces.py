@@ -8,7 +8,7 @@ import numpy as np
 from ..errors import PolicyError
 from ..support.arrays import Array, real_array
 from ..support.file_faults import damaged
-from .containers.pickles import Record, plain
+from .containers.pickles import PickledObject, resolve_array
 
 _UNBOUNDED = 1e30  # gym writes the largest float32 for "no bound"
 
@@ -52,14 +52,14 @@ def without_false_bounds(values: Array) -> Array:
 
 
 def checked_counts(values: Any) -> tuple[int, ...]:
-    counts = real_array(plain(values), "the number of actions").ravel()
+    counts = real_array(resolve_array(values), "the number of actions").ravel()
     if not len(counts) or not ((counts >= 1) & (counts < 2**31)).all():
         raise damaged(f"{counts} isn't a number of actions")
     return tuple(map(int, counts))
 
 
 def box_of(low: Any, high: Any) -> Space:
-    low, high = plain(low), plain(high)
+    low, high = resolve_array(low), resolve_array(high)
     if not (isinstance(low, np.ndarray) and isinstance(high, np.ndarray) and low.shape == high.shape):
         raise damaged("a Box has no bounds")
     is_image = low.dtype == np.uint8 and low.ndim == 3 and not low.any() and bool((high == 255).all())
@@ -72,7 +72,9 @@ def box_of(low: Any, high: Any) -> Space:
 
 
 def read_space(space: Any, nested: bool = False) -> Space:
-    kind = space.pickled_class.rpartition(".")[2] if isinstance(space, Record) else type(space).__name__
+    kind = (
+        space.pickled_class.rpartition(".")[2] if isinstance(space, PickledObject) else type(space).__name__
+    )
     fields = fields_of(space)
     if kind == "Box":
         return box_of(fields.get("low"), fields.get("high"))

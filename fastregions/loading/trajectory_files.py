@@ -13,9 +13,9 @@ from ..policy.policy import Policy
 from ..support.arrays import Array, real_array
 from ..support.file_faults import raising
 from ..support.limits import MAX_CHECKPOINT_BYTES
-from .containers.files import read_bytes
+from .containers.file_formats import read_bytes
 from .containers.tensor_files import read_npy, read_npz
-from .names import natural_order
+from .file_names import natural_order
 
 _KINDS = {
     "episode": r"(episode|ep|traj|trajectory|rollout)s?_?(id|ids|index|idx|no|number)?",

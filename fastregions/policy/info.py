@@ -1,16 +1,17 @@
-"""What a checkpoint says beyond the function itself."""
+"""`PolicyInfo`: what is known about a policy besides the function that it computes."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from ..support.arrays import Array
+from .assumption import Assumption
 
-VALUE_ITSELF = "the value itself"  # the evidence for the head of a critic
+VALUE_ITSELF = "the value itself"  # TEMP-ALIAS
 
 
 class SavedWindow(Protocol):
-    """A `Window`, which is defined a layer above."""
+    """The parts of a `Window` that a policy needs. `Window` itself is in `space`, which imports `policy`."""
 
     @property
     def x(self) -> tuple[float, float]: ...
@@ -29,18 +30,21 @@ class SavedWindow(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class PolicyInfo:
-    """What a checkpoint says beyond the function itself.
+    """Where a policy came from, what its checkpoint says about the task, and how it was read.
 
     Attributes:
         source, sha256: The file's name and hash.
-        epoch, unit: Its number, and whether that counts an "epoch" or a time "step".
+        epoch, unit: The checkpoint's number, and whether that counts an "epoch" or a time "step".
         env, seed: The environment that it was trained in, and the run's seed.
         state_low, state_high, state_names: (state_dim,) bounds and names of the observations.
-        action_names: For each continuous action, or each option of a discrete one, if they were given.
+        action_names: A name for each continuous action, or for each option of a discrete one.
         window, goal: The window that its task suggests, and the state that the task aims for.
-        evidence: How each part of the policy was determined; `inspect` prints it.
-        assumptions: A sentence for each thing that the file couldn't confirm and that would change the
-            result. Each names the option that settles it.
+        evidence: For each part of the policy, a sentence on how it was determined. `inspect` prints
+            these. They are only for reading: a fact that code needs has a field of its own.
+        assumed: What the file couldn't confirm. `assumptions` gives the same as sentences.
+        is_critic: Whether the output is a value rather than an action.
+        activation_is_given: Whether the activation came from the user, because the file doesn't record it.
+        load_actor: For a critic, a function that loads the actor of the same file to play its episodes.
     """
 
     source: str = ""
@@ -54,14 +58,21 @@ class PolicyInfo:
     window: SavedWindow | None = None
     goal: tuple[float, ...] | None = None
     evidence: dict[str, str] = field(default_factory=dict)
-    assumptions: tuple[str, ...] = ()
+    assumed: tuple[Assumption, ...] = ()
     action_names: tuple[str, ...] | None = None
     unit: str = "epoch"
-    load_actor: Callable[[], Any] | None = field(
-        default=None, repr=False
-    )  # internal: a critic's, to play for it
+    is_critic: bool = False
+    activation_is_given: bool = False
+    load_actor: Callable[[], Any] | None = field(default=None, repr=False)
+
+    @property
+    def assumptions(self) -> tuple[str, ...]:
+        """A sentence for each thing that the file couldn't confirm. Each names the option that settles it."""
+        return tuple(assumption.sentence for assumption in self.assumed)
 
 
 def stage_columns(info: PolicyInfo) -> dict[str, Any]:
-    """What a row of a table says of when. Its key is `epoch` either way."""
-    return {"epoch": info.epoch} | ({} if info.unit == "epoch" else {"unit": info.unit})
+    """Returns the columns that place a checkpoint in its run: `epoch`, and `unit` if that counts steps."""
+    if info.unit == "epoch":
+        return {"epoch": info.epoch}
+    return {"epoch": info.epoch, "unit": info.unit}

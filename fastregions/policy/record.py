@@ -6,7 +6,7 @@ which users read in their own code. Any other network is stored step by step.
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from ..errors import PolicyError
 from ..support.arrays import Array, real_array
 from ..support.file_faults import damaged, structured
 from .activations import KINDS, Activation
+from .assumption import Assumption
 from .head import ARRAY_FIELDS, Head
 from .info import PolicyInfo, SavedWindow
 from .network import Network, Norm, Step, Term
@@ -24,9 +25,13 @@ from .policy import Policy
 # A stack with any other activation is stored step by step. A batch recognises its finished epochs by a
 # hash of the record, so the form in which a network is stored must not change.
 _STACK_ACTIVATIONS = {"relu", "leaky_relu", "tanh", "elu", "silu", "gelu", "gelu_tanh"}
+# These keys tell how a policy was read. They have no effect on its map.
+_REMARKS = ("assumptions", "assumed", "is_critic", "unit")
 
 
 class PolicyRecord(NamedTuple):
+    """A policy's arrays, and the facts about it that JSON can hold."""
+
     arrays: dict[str, Array]
     facts: dict[str, Any]
 
@@ -34,9 +39,20 @@ class PolicyRecord(NamedTuple):
     def description(self) -> str:
         return json.dumps(self.facts)
 
+    @property
+    def deciding_facts(self) -> dict[str, Any]:
+        """The facts that can change a map, as JSON gives them back.
+
+        Map files hold a hash of this dict's text, so its keys and their order must not change.
+        """
+        facts = json.loads(self.description) | {"evidence": None}
+        return {key: value for key, value in facts.items() if key not in _REMARKS}
+
 
 @dataclass
 class _StepFacts:
+    """The description of one step of a network."""
+
     sources: list[int]
     weighted: list[bool]
     activation: str | None
@@ -45,7 +61,9 @@ class _StepFacts:
 
 
 @dataclass
-class _Facts:
+class _PolicyFacts:
+    """The keys of a description, with their types. Those with defaults may be absent."""
+
     input_clip: float | None
     head: str
     mean_clip: float | None
@@ -58,6 +76,8 @@ class _Facts:
     goal: tuple[float, ...] | None
     evidence: dict[str, str]
     assumptions: tuple[str, ...] = ()
+    assumed: tuple[Assumption, ...] = ()
+    is_critic: bool = False
     action_names: tuple[str, ...] | None = None
     unit: Literal["epoch", "step"] = "epoch"
     activations: list[str] | None = None
@@ -66,15 +86,18 @@ class _Facts:
 
 
 def to_record(policy: Policy) -> PolicyRecord:
+    """Returns everything that is stored of a policy."""
     arrays, facts = _network_record(policy)
     head, info = policy.head, policy.info
     if policy.normalizer:
-        arrays["normalizer_mean"], arrays["normalizer_std"] = policy.normalizer.mean, policy.normalizer.std
-    arrays |= {
-        f"head_{name}": getattr(head, name) for name in ARRAY_FIELDS if getattr(head, name) is not None
-    }
+        arrays["normalizer_mean"] = policy.normalizer.mean
+        arrays["normalizer_std"] = policy.normalizer.std
+    for name in ARRAY_FIELDS:
+        if getattr(head, name) is not None:
+            arrays[f"head_{name}"] = getattr(head, name)
     if info.state_low is not None and info.state_high is not None:
-        arrays["state_low"], arrays["state_high"] = info.state_low, info.state_high
+        arrays["state_low"] = info.state_low
+        arrays["state_high"] = info.state_high
     facts |= {
         "input_clip": policy.input_clip,
         "head": head.kind,
@@ -88,8 +111,11 @@ def to_record(policy: Policy) -> PolicyRecord:
         "goal": info.goal,
         "evidence": info.evidence,
     }
-    if info.assumptions:
+    if info.assumed:
         facts["assumptions"] = info.assumptions
+        facts["assumed"] = [asdict(assumption) for assumption in info.assumed]
+    if info.is_critic:
+        facts["is_critic"] = True
     if info.unit != "epoch":
         facts["unit"] = info.unit
     if info.action_names:
@@ -98,67 +124,80 @@ def to_record(policy: Policy) -> PolicyRecord:
 
 
 def _network_record(policy: Policy) -> PolicyRecord:
-    network, arrays = policy.network, {}
-    if network.layers and all(
-        each.name in _STACK_ACTIVATIONS and not each.varies_by_unit for each in policy.activations
-    ):
+    network = policy.network
+    arrays = {}
+    has_plain_activations = all(
+        activation.name in _STACK_ACTIVATIONS and not activation.varies_by_unit
+        for activation in policy.activations
+    )
+    if network.layers and has_plain_activations:
         for index, (weight, bias) in enumerate(network.layers):
-            arrays[f"weight_{index}"], arrays[f"bias_{index}"] = weight, bias
+            arrays[f"weight_{index}"] = weight
+            arrays[f"bias_{index}"] = bias
         return PolicyRecord(arrays, {"activations": [str(activation) for activation in policy.activations]})
     steps = []
     for number, step in enumerate(network.steps, 1):
-        own = {
-            f"weight_{index}": term.weight for index, term in enumerate(step.terms) if term.weight is not None
-        }
-        own["bias"] = step.bias
-        if step.norm:
-            own |= {"gain": step.norm.gain, "shift": step.norm.shift}
-        for index, values in enumerate(step.activation.parameters if step.activation else ()):
-            own[f"parameter_{index}"] = np.atleast_1d(values)
-        arrays |= {f"step_{number}_{name}": values for name, values in own.items()}
+        arrays |= _step_arrays(step, f"step_{number}_")
         steps.append(
             {
                 "sources": [term.source for term in step.terms],
                 "weighted": [term.weight is not None for term in step.terms],
-                "activation": step.activation and step.activation.name,
-                "norm": step.norm and step.norm.name,
+                "activation": step.activation.name if step.activation else None,
+                "norm": step.norm.name if step.norm else None,
                 "epsilon": step.norm.epsilon if step.norm else 0.0,
             }
         )
     return PolicyRecord(arrays, {"n_inputs": network.n_inputs, "steps": steps})
 
 
+def _step_arrays(step: Step, prefix: str) -> dict[str, Array]:
+    arrays = {}
+    for index, term in enumerate(step.terms):
+        if term.weight is not None:
+            arrays[f"{prefix}weight_{index}"] = term.weight
+    arrays[f"{prefix}bias"] = step.bias
+    if step.norm:
+        arrays[f"{prefix}gain"] = step.norm.gain
+        arrays[f"{prefix}shift"] = step.norm.shift
+    if step.activation:
+        for index, values in enumerate(step.activation.parameters):
+            arrays[f"{prefix}parameter_{index}"] = np.atleast_1d(values)
+    return arrays
+
+
 def from_record(
     arrays: Mapping[str, Array], description: Any, read_window: Callable[[dict[str, Any]], SavedWindow]
 ) -> Policy:
-    """`description` is the parsed JSON."""
-    facts = structured(description, _Facts)
+    """Returns the policy that was stored as `arrays` and the parsed JSON `description`."""
+    facts = structured(description, _PolicyFacts)
+    _migrate_sentences(facts)
 
-    def optional(name: str) -> Array | None:
-        return stored_array(arrays, name, 1, finite=False) if name in arrays else None
+    def state_bound(name: str) -> Array | None:
+        return _stored_array(arrays, name, 1, finite=False) if name in arrays else None
 
     normalizer = None
     if "normalizer_mean" in arrays or "normalizer_std" in arrays or facts.input_clip is not None:
-        mean, std = (stored_array(arrays, f"normalizer_{name}", 1) for name in ("mean", "std"))
-        normalizer = Normalizer(mean, std, facts.input_clip)
+        mean = _stored_array(arrays, "normalizer_mean", 1)
+        normalizer = Normalizer(mean, _stored_array(arrays, "normalizer_std", 1), facts.input_clip)
     head_arrays = {name: arrays.get(f"head_{name}") for name in ARRAY_FIELDS}
     head = Head(facts.head, mean_clip=facts.mean_clip, groups=facts.groups, **head_arrays)
     info = PolicyInfo(
         epoch=facts.epoch,
         env=facts.env,
         seed=facts.seed,
-        state_low=optional("state_low"),
-        state_high=optional("state_high"),
+        state_low=state_bound("state_low"),
+        state_high=state_bound("state_high"),
         state_names=facts.state_names or None,
         window=read_window(facts.window) if facts.window else None,
         goal=facts.goal or None,
         evidence=facts.evidence,
-        assumptions=facts.assumptions,
+        assumed=facts.assumed,
+        is_critic=facts.is_critic,
         action_names=facts.action_names,
         unit=facts.unit,
     )
     if facts.steps is not None:
-        steps = (_read_step(arrays, f"step_{number}_", each) for number, each in enumerate(facts.steps, 1))
+        steps = [_stored_step(arrays, f"step_{number}_", step) for number, step in enumerate(facts.steps, 1)]
         network = Network(facts.n_inputs, tuple(steps))
     elif facts.activations is not None:
         network = stored_stack(arrays, "", facts.activations)
@@ -167,36 +206,48 @@ def from_record(
     return Policy(network=network, normalizer=normalizer, head=head, info=info)
 
 
-def stored_array(arrays: Mapping[str, Array], name: str, ndim: int, finite: bool = True) -> Array:
+def _migrate_sentences(facts: _PolicyFacts) -> None:
+    """Fill in `assumed` and `is_critic` for a file from before those keys, which has only sentences."""
+    if not facts.assumed:
+        facts.assumed = tuple(Assumption("unknown", sentence, remedy="") for sentence in facts.assumptions)
+    # Every such file began the evidence for a critic's head with these words.
+    if facts.evidence.get("head", "").startswith("the value itself"):
+        facts.is_critic = True
+
+
+def _stored_array(arrays: Mapping[str, Array], name: str, ndim: int, finite: bool = True) -> Array:
     if name not in arrays:
         raise damaged(f"it has no array {name}")
     return real_array(arrays[name], name, ndim, finite=finite)
 
 
 def stored_stack(arrays: Mapping[str, Array], prefix: str, activations: list[str]) -> Network:
-    layers = [
-        (stored_array(arrays, f"{prefix}weight_{index}", 2), stored_array(arrays, f"{prefix}bias_{index}", 1))
-        for index in range(len(activations) + 1)
-    ]
+    """Returns the plain stack whose arrays are `weight_0`, `bias_0` and so on, after `prefix`."""
+    layers = []
+    for index in range(len(activations) + 1):
+        weight = _stored_array(arrays, f"{prefix}weight_{index}", 2)
+        layers.append((weight, _stored_array(arrays, f"{prefix}bias_{index}", 1)))
     return Network.stack(layers, [Activation.parse(name) for name in activations])
 
 
-def _read_step(arrays: Mapping[str, Array], prefix: str, facts: _StepFacts) -> Step:
+def _stored_step(arrays: Mapping[str, Array], prefix: str, facts: _StepFacts) -> Step:
     if len(facts.sources) != len(facts.weighted):
         raise damaged("a step's sources and weights differ in number")
-    terms = (
-        Term(source, stored_array(arrays, f"{prefix}weight_{index}", 2) if weighted else None)
+    terms = [
+        Term(source, _stored_array(arrays, f"{prefix}weight_{index}", 2) if weighted else None)
         for index, (source, weighted) in enumerate(zip(facts.sources, facts.weighted))
-    )
+    ]
     activation = norm = None
     if facts.activation is not None:
         if facts.activation not in KINDS:
             raise PolicyError(f"its activation '{facts.activation}' isn't known. Upgrade fastregions.")
-        names = (f"{prefix}parameter_{index}" for index in range(len(KINDS[facts.activation].defaults)))
-        activation = Activation.of(
-            facts.activation, *(stored_array(arrays, name, 1, False) for name in names)
-        )
+        parameters = [
+            _stored_array(arrays, f"{prefix}parameter_{index}", 1, finite=False)
+            for index in range(len(KINDS[facts.activation].defaults))
+        ]
+        activation = Activation.of(facts.activation, *parameters)
     if facts.norm:
-        gain, shift = (stored_array(arrays, prefix + name, 1) for name in ("gain", "shift"))
+        gain = _stored_array(arrays, f"{prefix}gain", 1)
+        shift = _stored_array(arrays, f"{prefix}shift", 1)
         norm = Norm(facts.norm == "LayerNorm", facts.epsilon, gain, shift)
-    return Step(tuple(terms), stored_array(arrays, f"{prefix}bias", 1), activation, norm)
+    return Step(tuple(terms), _stored_array(arrays, f"{prefix}bias", 1), activation, norm)

@@ -16,7 +16,7 @@ from ...errors import PolicyError
 from ...support.arrays import Array
 from ...support.file_faults import parsing
 
-# A call of these only builds a value. It is never made: a Record stands for the result.
+# A call of these only builds a value. It is never made: a PickledObject stands for the result.
 _PLAIN_CALLS = (
     *("argparse.", "collections.", "datetime.", "decimal.", "enum.", "fractions.", "pathlib.", "typing."),
     *("copyreg.", "copy_reg.", "functools.partial.", "types.SimpleNamespace.", "uuid.", "re._compile."),
@@ -27,13 +27,13 @@ _PLAIN_CALLS = (
 )
 
 
-class Record(dict[Any, Any]):
+class PickledObject(dict[Any, Any]):
     """Stands for an object: its class's name, its constructor's arguments, and its attributes as items."""
 
     pickled_class = ""
     arguments: tuple[Any, ...] = ()
 
-    def __new__(cls, *arguments: Any, **keywords: Any) -> "Record":
+    def __new__(cls, *arguments: Any, **keywords: Any) -> "PickledObject":
         record = super().__new__(cls)
         record.arguments = arguments
         return record
@@ -45,7 +45,7 @@ class Record(dict[Any, Any]):
     def __hash__(self) -> int:  # type: ignore[override]
         return id(self)  # an object may be a key, or in a set
 
-    def __call__(self, *arguments: Any) -> "Record":
+    def __call__(self, *arguments: Any) -> "PickledObject":
         return type(self)(*arguments)
 
     def __setstate__(self, state: Any) -> None:
@@ -89,7 +89,7 @@ class _ElementType:
         self.dtype = self.dtype.newbyteorder(state[1])
 
 
-class LateArray:
+class LazyArray:
     """An array whose bytes come later in the file. `plain` swaps it for the array."""
 
     def __init__(self, build: Callable[[], Array | None] = lambda: None) -> None:
@@ -113,8 +113,8 @@ def _scalar(element: _ElementType, data: bytes) -> Any:
     return None if array is None else array.item()
 
 
-def _jax_array(rebuild: Any, arguments: Any, state: Any, *_: Any) -> LateArray:
-    array = LateArray()
+def _jax_array(rebuild: Any, arguments: Any, state: Any, *_: Any) -> LazyArray:
+    array = LazyArray()
     array.__setstate__(state)
     return array
 
@@ -125,7 +125,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "builtins.bytes": lambda: b"",
     "numpy.dtype": _ElementType,
     "numpy.ndarray": lambda: None,
-    "numpy.core.multiarray._reconstruct": lambda *_: LateArray(),
+    "numpy.core.multiarray._reconstruct": lambda *_: LazyArray(),
     "numpy.core.multiarray.scalar": _scalar,
     "numpy.core.numeric._frombuffer": _array,
     "jax._src.array._reconstruct_array": _jax_array,
@@ -150,7 +150,7 @@ class SafeUnpickler(pickle.Unpickler):
         # Fresh objects each time: a pickle may set attributes on whatever it is handed.
         if builder := self._builders.get(path):
             return lambda *arguments: builder(*arguments)
-        return type("Record", (Record,), {"pickled_class": path})
+        return type("PickledObject", (PickledObject,), {"pickled_class": path})
 
 
 def _check_structure(stream: io.BytesIO) -> None:
@@ -162,8 +162,8 @@ def _check_structure(stream: io.BytesIO) -> None:
     stream.seek(start)
 
 
-def plain(value: Any) -> Any:
-    if not isinstance(value, LateArray):
+def resolve_array(value: Any) -> Any:
+    if not isinstance(value, LazyArray):
         return value
     with parsing():  # the rest of unpickling: its arguments are whatever the file gave
         return value.build()
@@ -171,3 +171,6 @@ def plain(value: Any) -> Any:
 
 def read_pickle(data: bytes) -> Any:
     return SafeUnpickler(io.BytesIO(data)).load()
+
+
+Record, LateArray, plain = PickledObject, LazyArray, resolve_array  # TEMP-ALIAS

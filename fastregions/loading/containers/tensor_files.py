@@ -20,7 +20,7 @@ from ...errors import PolicyError
 from ...support.arrays import Array
 from ...support.file_faults import damaged, parsing, structured
 from ...support.limits import require_checkpoint_size
-from .pickles import LateArray, SafeUnpickler
+from .pickles import LazyArray, SafeUnpickler
 
 LEGACY_TORCH_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 # torch's storage name, safetensors' name, NumPy's code. bfloat16 is widened by `_decode`.
@@ -85,7 +85,7 @@ class _TorchUnpickler(SafeUnpickler):
         self.codes[str(key)] = code
         return str(key)
 
-    def _tensor(self, key: str, offset: int, shape: Any, strides: Any, *_: Any) -> LateArray:
+    def _tensor(self, key: str, offset: int, shape: Any, strides: Any, *_: Any) -> LazyArray:
         def build() -> Array:
             storage = self.storages[key]
             require_checkpoint_size(math.prod(shape) * storage.itemsize, self._max_bytes)
@@ -97,7 +97,7 @@ class _TorchUnpickler(SafeUnpickler):
             steps = [stride * storage.itemsize for stride in strides]
             return np.lib.stride_tricks.as_strided(storage[offset:], shape, steps, writeable=False)
 
-        return LateArray(build)
+        return LazyArray(build)
 
 
 def read_torch(data: bytes, max_bytes: int) -> Any:

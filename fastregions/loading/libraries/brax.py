@@ -9,7 +9,7 @@ from ...policy.normalizer import Normalizer
 from ..weights.companions import refuse_untaken
 from ..weights.parts import Activate, Parts, dense_parts
 from ..weights.plan import Plan
-from ..weights.saved import Weights
+from ..weights.saved_weights import SavedWeights
 from .flax import in_torch_names
 
 _UNUSED = (
@@ -18,7 +18,7 @@ _UNUSED = (
 )
 
 
-def recognise(weights: Weights) -> Plan | None:
+def recognise(weights: SavedWeights) -> Plan | None:
     if not weights.wants_usual_network or not weights.find(r"0\.summed_variance(\..*)?"):
         return None
     weights, is_value = in_torch_names(weights), weights.wants_value
@@ -38,16 +38,16 @@ def recognise(weights: Weights) -> Plan | None:
     return _with_normalizer(weights, plan, is_value)
 
 
-def _mlp(weights: Weights, prefix: str = "") -> Parts:
+def _mlp(weights: SavedWeights, prefix: str = "") -> Parts:
     layers, parts = weights.numbered(f"{prefix}hidden"), Parts()
     for index, layer in enumerate(layers):
         parts += [weights.dense(layer.name), *[Activate()] * bool(prefix or layer is not layers[-1])]
-        if (norm := f"{prefix}LayerNorm_{index}") in weights.between:
+        if (norm := f"{prefix}LayerNorm_{index}") in weights.vector_layers:
             parts.append(weights.part(norm))
     return parts
 
 
-def _with_normalizer(weights: Weights, plan: Plan, is_value: bool) -> Plan:
+def _with_normalizer(weights: SavedWeights, plan: Plan, is_value: bool) -> Plan:
     if weights.options.normalizer is not None:
         return plan
     width = dense_parts(plan.parts)[0].weight.shape[1]

@@ -9,7 +9,7 @@ from ..refusals import refuse_tensor
 from ..weights.chains import label
 from ..weights.generic import choose
 from ..weights.plan import Plan
-from ..weights.saved import Weights
+from ..weights.saved_weights import SavedWeights
 
 LOST_NORMALIZER = (
     "CleanRL's PPO normalises observations but doesn't save how, so this map is in normalised units. "
@@ -21,7 +21,7 @@ _ARGMAX = (
 )
 
 
-def recognise(weights: Weights) -> Plan | None:
+def recognise(weights: SavedWeights) -> Plan | None:
     if found := weights.find(r"(.*)action_scale"):
         return _squashed(weights, found[1])
     if weights.find(r"(.*\.)?actor_mean\.0\.weight"):
@@ -33,7 +33,7 @@ def recognise(weights: Weights) -> Plan | None:
     return None
 
 
-def _squashed(weights: Weights, root: str) -> Plan:
+def _squashed(weights: SavedWeights, root: str) -> Plan:
     """DDPG, TD3 and SAC: `tanh(output) * action_scale + action_bias`."""
     chosen = choose(weights, within=root)
     if chosen.is_value or chosen.chain[-1].container != root:
@@ -49,7 +49,7 @@ def _squashed(weights: Weights, root: str) -> Plan:
     return replace(plan, head=head, head_from="action_scale and action_bias", second_half=second_half)
 
 
-def _q_network(weights: Weights, root: str) -> Plan | None:
+def _q_network(weights: SavedWeights, root: str) -> Plan | None:
     atoms = weights.take(f"{root}atoms") if f"{root}atoms" in weights.tensors else None
     chosen = choose(weights)
     chain = chosen.chain

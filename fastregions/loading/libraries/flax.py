@@ -3,18 +3,18 @@
 import re
 from dataclasses import replace
 
-from ..containers.named import Tensor
+from ..containers.named_tensors import NamedTensor
 from ..weights.companions import refuse_unmappable
 from ..weights.generic import choose
 from ..weights.plan import Plan
-from ..weights.saved import Weights
+from ..weights.saved_weights import SavedWeights
 
 _LEAVES = {"kernel": "weight", "scale": "weight", "negative_slope": "weight"}
 _STATISTICS = {"mean": "running_mean", "var": "running_var"}
 _COLLECTIONS = ("params", "batch_stats", "_mapping")
 
 
-def in_torch_names(weights: Weights) -> Weights:
+def in_torch_names(weights: SavedWeights) -> SavedWeights:
     """Without the collections, so that a BatchNorm's parameters and statistics lie together."""
     tensors, nested = {}, any(tensor.container for tensor in weights.tensors.values())
     for name, tensor in weights.tensors.items():
@@ -27,13 +27,13 @@ def in_torch_names(weights: Weights) -> Weights:
             leaf = _LEAVES.get(leaf, leaf)
         leaf = _STATISTICS.get(leaf, leaf) if is_statistic else leaf
         container = "".join(f"{part}." for part in path[:first]) if nested else ""
-        tensors[".".join([*owner, leaf])] = Tensor(container, tensor.values)
-    renamed = Weights(tensors, weights.content, weights.path, weights.options)
+        tensors[".".join([*owner, leaf])] = NamedTensor(container, tensor.values)
+    renamed = SavedWeights(tensors, weights.content, weights.path, weights.options)
     renamed.usual_order, renamed.epsilons["LayerNorm"] = "in-out", 1e-6
     return renamed
 
 
-def recognise(weights: Weights) -> Plan | None:
+def recognise(weights: SavedWeights) -> Plan | None:
     if not weights.find(r".*kernel([./](_?raw_)?value)?"):
         return None
     weights = in_torch_names(weights)

@@ -7,12 +7,12 @@ from itertools import pairwise
 import numpy as np
 
 from ...policy.normalizer import Normalizer
-from ..containers.named import Tensor, entry_at
+from ..containers.named_tensors import NamedTensor, entry_at
 from ..normalizers import std_of
 from ..weights.companions import refuse_unmappable
 from ..weights.generic import choose
 from ..weights.plan import Plan
-from ..weights.saved import Weights
+from ..weights.saved_weights import SavedWeights
 
 LAYER_ORDER = "layer_names"  # under which the content of an HDF5 file lists its layers
 _EVIDENCE = r".*/kernel:0|.*/vars/0|(.*/)?dense(_\d+)?/kernel"
@@ -28,7 +28,7 @@ _NUMBERED = {
 }
 
 
-def recognise(weights: Weights) -> Plan | None:
+def recognise(weights: SavedWeights) -> Plan | None:
     if not weights.find(_EVIDENCE):
         return None
     weights = _in_torch_names(weights)
@@ -43,7 +43,7 @@ def recognise(weights: Weights) -> Plan | None:
     )
 
 
-def _in_torch_names(weights: Weights) -> Weights:
+def _in_torch_names(weights: SavedWeights) -> SavedWeights:
     tensors = {}
     for name, tensor in weights.tensors.items():
         *path, leaf = name.removesuffix(":0").split("/")
@@ -56,17 +56,17 @@ def _in_torch_names(weights: Weights) -> Weights:
             leaf = leaves[int(leaf)] if is_whole and int(leaf) < len(leaves) else f"scale_{leaf}"
         if path[:1] != ["metrics"]:
             owner = [part for part in dict.fromkeys(path) if part not in ("layers", "model_weights")]
-            tensors[".".join([*_without_repeat(owner, weights), _LEAVES.get(leaf, leaf)])] = Tensor(
+            tensors[".".join([*_without_repeat(owner, weights), _LEAVES.get(leaf, leaf)])] = NamedTensor(
                 "", tensor.values
             )
-    renamed = Weights(tensors, weights.content, weights.path, weights.options)
+    renamed = SavedWeights(tensors, weights.content, weights.path, weights.options)
     renamed.usual_order, renamed.epsilons["BatchNorm"], renamed.epsilons["LayerNorm"] = "in-out", 1e-3, 1e-3
     if network := weights.options.network:
         renamed.options = replace(weights.options, network=network.replace("/", "."))
     return renamed
 
 
-def _without_repeat(owner: list[str], weights: Weights) -> list[str]:
+def _without_repeat(owner: list[str], weights: SavedWeights) -> list[str]:
     """The older layout has a group for each layer, and in it the variable's whole scope."""
     if not owner or owner[0] not in _listed(weights):
         return owner
@@ -74,12 +74,12 @@ def _without_repeat(owner: list[str], weights: Weights) -> list[str]:
     return owner if is_model else owner[:1]
 
 
-def _listed(weights: Weights) -> list[str]:
+def _listed(weights: SavedWeights) -> list[str]:
     listed = entry_at(weights.content, LAYER_ORDER)
     return listed if isinstance(listed, list) else []
 
 
-def _in_listed_order(weights: Weights) -> Weights:
+def _in_listed_order(weights: SavedWeights) -> SavedWeights:
     """If the file lists its layers, and they fit in that order, they are the chain whatever their names."""
     layers = [weights.layers[name] for name in map(str, _listed(weights)) if name in weights.layers]
     fit = all(len(first.weight) == second.weight.shape[1] for first, second in pairwise(layers))

@@ -10,7 +10,7 @@ from ...policy.info import VALUE_ITSELF
 from ...support.file_faults import following
 from ..weights.parts import Activate, Dense, JoinState, Parts, Scale
 from ..weights.plan import UNKNOWN_BOUNDS, Plan
-from ..weights.saved import Weights
+from ..weights.saved_weights import SavedWeights
 
 _HEAD = (
     "Actions are the raw mean. rl_games clips it to ±1 and rescales it unless clip_actions is off: for that, "
@@ -18,7 +18,7 @@ _HEAD = (
 )
 
 
-def recognise(weights: Weights) -> Plan | None:
+def recognise(weights: SavedWeights) -> Plan | None:
     if not weights.wants_usual_network:
         return None
     if found := weights.find(r"(.*)a2c_network\.(mu|logits(\.0)?)\.weight"):
@@ -28,13 +28,13 @@ def recognise(weights: Weights) -> Plan | None:
     return None
 
 
-def _plan(weights: Weights, root: str, parts: Parts) -> Plan:
+def _plan(weights: SavedWeights, root: str, parts: Parts) -> Plan:
     normalizer = weights.running_normalizer(f"{root}running_mean_std.")
     how = "running_mean_std, applied as rl_games does" if normalizer else "none: normalize_input was off"
     return Plan("rl_games", parts, normalizer=normalizer, normalizer_from=how)
 
 
-def _sac(weights: Weights, root: str) -> Plan | None:
+def _sac(weights: SavedWeights, root: str) -> Plan | None:
     plan = _plan(weights, root, weights.sequence(f"{root}actor.trunk"))
     if not weights.all_taken(f"{root}actor.") or not weights.all_taken(f"{root}running_mean_std."):
         return None
@@ -42,7 +42,7 @@ def _sac(weights: Weights, root: str) -> Plan | None:
     return plan if plan.normalizer else replace(plan, normalizer_from=None)  # older versions didn't save it
 
 
-def _actor_critic(weights: Weights, root: str) -> Plan | None:
+def _actor_critic(weights: SavedWeights, root: str) -> Plan | None:
     net = f"{root}a2c_network."
     separate = weights.wants_value and weights.has(f"{net}critic_mlp.")
     plan = _plan(weights, root, _trunk(weights, net + ("critic_mlp" if separate else "actor_mlp")))
@@ -57,19 +57,19 @@ def _actor_critic(weights: Weights, root: str) -> Plan | None:
     return plan if weights.all_taken(net) and weights.all_taken(f"{root}running_mean_std.") else None
 
 
-def _trunk(weights: Weights, name: str) -> Parts:
+def _trunk(weights: SavedWeights, name: str) -> Parts:
     if not weights.has(f"{name}.linears."):
         return weights.sequence(name, activate_last=True)
     parts: Parts = []  # D2RL
     for index, layer in enumerate(weights.numbered(f"{name}.linears")):
         norm_name = f"{name}.norm_layers.{index}"
-        norm = [weights.part(norm_name)] if norm_name in weights.between else []
+        norm = [weights.part(norm_name)] if norm_name in weights.vector_layers else []
         dense = weights.dense(layer.name)
         parts += [JoinState(), dense, *norm, Activate()] if index else [dense, Activate(), *norm]
     return parts
 
 
-def _value(weights: Weights, root: str, plan: Plan) -> Plan:
+def _value(weights: SavedWeights, root: str, plan: Plan) -> Plan:
     parts = [*plan.parts, weights.dense(f"{root}a2c_network.value")]
     if not (units := weights.running_normalizer(f"{root}value_mean_std.")):
         return replace(plan, parts=parts, head_from=VALUE_ITSELF)
@@ -78,7 +78,7 @@ def _value(weights: Weights, root: str, plan: Plan) -> Plan:
     return replace(plan, parts=[*parts, Scale(units.std, units.mean)], head=head, head_from=how)
 
 
-def _mean(weights: Weights, net: str, plan: Plan) -> Plan:
+def _mean(weights: SavedWeights, net: str, plan: Plan) -> Plan:
     head = Head()
     if f"{net}sigma" in weights.tensors:
         head = Head(log_std=weights.take(f"{net}sigma"))
@@ -86,7 +86,7 @@ def _mean(weights: Weights, net: str, plan: Plan) -> Plan:
     return replace(plan, parts=parts, head=head, rescales=True, doubts={"head": _HEAD})
 
 
-def _logits(weights: Weights, net: str, plan: Plan) -> Plan:
+def _logits(weights: SavedWeights, net: str, plan: Plan) -> Plan:
     layers = [weights.dense(layer.name) for layer in weights.numbered(f"{net}logits")]
     last = layers[0] if len(layers) == 1 else _joined(f"{net}logits", layers)
     groups = tuple(len(layer.weight) for layer in layers) if len(layers) > 1 else None

@@ -8,10 +8,10 @@ import numpy as np
 from ...policy.activations import Activation
 from ...policy.head import Head
 from ...policy.info import VALUE_ITSELF
-from ..names import natural_order
+from ..file_names import natural_order
 from ..weights.parts import Activate, Dueling, Parts, dense_parts
 from ..weights.plan import Plan
-from ..weights.saved import Weights
+from ..weights.saved_weights import SavedWeights
 from .rllib_settings import Settings, module_settings, policy_settings
 
 _RESCALED = (
@@ -20,7 +20,7 @@ _RESCALED = (
 )
 
 
-def recognise(weights: Weights) -> Plan | None:
+def recognise(weights: SavedWeights) -> Plan | None:
     if not weights.wants_usual_network:
         return None
     if found := weights.find(r"(.*)(pi|af)\.net\.mlp\.0\.weight"):
@@ -37,12 +37,12 @@ def _activate(name: str | None) -> Parts:
     return [] if name in (None, "linear") else [Activate(Activation.parse(name) if name else None)]
 
 
-def _sequence(weights: Weights, stem: str, activate_last: bool, name: str | None) -> Parts:
+def _sequence(weights: SavedWeights, stem: str, activate_last: bool, name: str | None) -> Parts:
     parts = weights.sequence(stem, activate_last)
     return [new for part in parts for new in (_activate(name) if isinstance(part, Activate) else [part])]
 
 
-def _module(weights: Weights, root: str, head: str) -> Plan | None:
+def _module(weights: SavedWeights, root: str, head: str) -> Plan | None:
     settings = module_settings(weights)
     trunk, later = (
         (settings.model.fcnet_activation, settings.model.head_fcnet_activation) if settings else ("", "relu")
@@ -67,7 +67,7 @@ def _module(weights: Weights, root: str, head: str) -> Plan | None:
     return _with_head(weights, plan, settings, "DQN" if head == "af" else "", log_std)
 
 
-def _layers(weights: Weights, prefix: str, activation: str | None) -> Parts:
+def _layers(weights: SavedWeights, prefix: str, activation: str | None) -> Parts:
     names = (found[1] for found in weights.find_all(rf"({re.escape(prefix)}\d+\._model\.0)\.weight"))
     return [
         part
@@ -76,7 +76,7 @@ def _layers(weights: Weights, prefix: str, activation: str | None) -> Parts:
     ]
 
 
-def _policy(weights: Weights, root: str, is_sac: bool) -> Plan | None:
+def _policy(weights: SavedWeights, root: str, is_sac: bool) -> Plan | None:
     settings = policy_settings(weights, is_sac)
     activation: str | None = ""
     if model := settings and settings.model:
@@ -107,7 +107,9 @@ def _policy(weights: Weights, root: str, is_sac: bool) -> Plan | None:
     )
 
 
-def _with_head(weights: Weights, plan: Plan, settings: Settings | None, algorithm: str, log_std: str) -> Plan:
+def _with_head(
+    weights: SavedWeights, plan: Plan, settings: Settings | None, algorithm: str, log_std: str
+) -> Plan:
     if settings:
         plan = replace(plan, normalizer=settings.normalizer, normalizer_from=settings.normalizer_from)
     if weights.wants_value:

@@ -12,12 +12,12 @@ from ...errors import naming
 from ...policy.normalizer import Normalizer
 from ...support.arrays import Array
 from ...support.file_faults import following, parsing, structured
-from ..containers.files import read_bytes
-from ..containers.named import entry_at
+from ..containers.file_formats import read_bytes
+from ..containers.named_tensors import entry_at
 from ..containers.pickles import read_pickle
 from ..containers.tensor_files import read_npy
 from ..spaces import Space, box_of, checked_counts, fields_of, read_space
-from ..weights.saved import Weights
+from ..weights.saved_weights import SavedWeights
 
 _LARGEST_ARRAY = 1 << 24
 
@@ -57,7 +57,7 @@ def _model(config: Any) -> Model:
     return structured(named, Model)
 
 
-def module_settings(weights: Weights) -> Settings | None:
+def module_settings(weights: SavedWeights) -> Settings | None:
     """Of the new API stack, from the file that is saved beside a module's state."""
     if not weights.path or not (path := arguments_beside(weights.path)).is_file():
         return None
@@ -69,7 +69,7 @@ def module_settings(weights: Weights) -> Settings | None:
         return Settings(read_space(actions), _model(entry_at(keywords, "model_config")))
 
 
-def policy_settings(weights: Weights, is_sac: bool) -> Settings | None:
+def policy_settings(weights: SavedWeights, is_sac: bool) -> Settings | None:
     """Of the old API stack, from the policy's own file."""
     config = entry_at(weights.content, "policy_spec", "config")
     space = entry_at(weights.content, "policy_spec", "action_space", "space")

@@ -13,7 +13,7 @@ from ..weights.companions import refuse_untaken
 from ..weights.generic import Chosen, choose
 from ..weights.parts import Activate, Parts, Residual, dense_parts
 from ..weights.plan import Plan
-from ..weights.saved import Weights
+from ..weights.saved_weights import SavedWeights
 
 _NORMALIZER = r"(.*(?:obs_norm_state_dict|obs_normalizer)\.)_mean"
 _LAYOUT = r"model_state_dict\.((log_)?std|student\.0\.weight)|(actor|student)_state_dict\.mlp\..*"
@@ -23,7 +23,7 @@ _HALVES = (
 )
 
 
-def recognise(weights: Weights) -> Plan | None:
+def recognise(weights: SavedWeights) -> Plan | None:
     has_layout = bool(weights.find(_LAYOUT))
     if not has_layout and not weights.find(_NORMALIZER):
         return None
@@ -38,7 +38,7 @@ def recognise(weights: Weights) -> Plan | None:
     return _shared_state_dict(choose(weights, within="model_state_dict."), has_layout)
 
 
-def _normalizer(weights: Weights, prefix: str) -> Normalizer:
+def _normalizer(weights: SavedWeights, prefix: str) -> Normalizer:
     with following("normaliser"):
         return Normalizer(weights.take(f"{prefix}_mean"), weights.take(f"{prefix}_std") + 0.01)
 
@@ -69,7 +69,7 @@ def _with_head(plan: Plan, is_value: bool) -> Plan:
     return replace(plan, head_from=plan.head_from or "rsl_rl acts by the mean", doubts=doubts)
 
 
-def _own_state_dict(weights: Weights, is_value: bool) -> Plan:
+def _own_state_dict(weights: SavedWeights, is_value: bool) -> Plan:
     normalizer = _normalizer(weights, "obs_normalizer.") if weights.has("obs_normalizer._mean") else None
     weights.pass_over(r"obs_normalizer\..*")
     squashing = None
@@ -94,7 +94,7 @@ def _own_state_dict(weights: Weights, is_value: bool) -> Plan:
     return _with_head(plan, is_value)
 
 
-def _residual(weights: Weights) -> Parts:
+def _residual(weights: SavedWeights) -> Parts:
     relu = Activate(Activation.of("relu"))
     parts = [weights.part("mlp.input_norm"), weights.dense("mlp.input_layer")]
     for index, _ in enumerate(weights.find_all(r"mlp\.blocks\.\d+\.linear1\.weight")):

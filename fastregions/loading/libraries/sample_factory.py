@@ -12,10 +12,10 @@ from ...policy.head import Head
 from ...policy.info import VALUE_ITSELF
 from ...policy.normalizer import Normalizer
 from ...support.file_faults import parsing, structured
-from ..containers.files import read_bytes
+from ..containers.file_formats import read_bytes
 from ..weights.parts import Scale, dense_parts
 from ..weights.plan import Plan
-from ..weights.saved import Weights
+from ..weights.saved_weights import SavedWeights
 
 
 @dataclass
@@ -31,7 +31,7 @@ def config_beside(path: Path) -> Path:
     return path.absolute().parent.parent / "config.json"
 
 
-def recognise(weights: Weights) -> Plan | None:
+def recognise(weights: SavedWeights) -> Plan | None:
     found = weights.find(r"(.*)action_parameterization\.distribution_linear\.weight")
     if not found or not weights.wants_usual_network:
         return None
@@ -73,7 +73,7 @@ def recognise(weights: Weights) -> Plan | None:
     return plan
 
 
-def _config(weights: Weights) -> _Config | None:
+def _config(weights: SavedWeights) -> _Config | None:
     path = weights.path
     if (
         not path

@@ -11,9 +11,9 @@ from ...errors import PolicyError
 from ...policy.policy import Policy
 from ...support.arrays import Array
 from ...support.file_faults import damaged
-from ..containers.files import own_members
-from ..containers.named import named_tensors
-from ..containers.pickles import plain
+from ..containers.file_formats import own_members
+from ..containers.named_tensors import named_tensors
+from ..containers.pickles import resolve_array
 from ..containers.tensor_files import open_zip, read_member, read_torch
 from ..load_options import LoadOptions, Reader, assuming, with_evidence
 from ..normalizers import find_vecnormalize, with_given_normalizer, with_normalizer_file
@@ -88,7 +88,7 @@ def without_vecnormalize(policy: Policy, agent: Agent, last: Any, original: Any)
 
 def _row(observations: Any) -> Array:
     """The first environment's."""
-    parts = map(plain, observations.values() if isinstance(observations, dict) else [observations])
+    parts = map(resolve_array, observations.values() if isinstance(observations, dict) else [observations])
     rows = [np.ravel(part[0]) for part in parts if isinstance(part, np.ndarray) and part.ndim and len(part)]
     return np.concatenate([np.zeros(0), *rows])
 

@@ -11,14 +11,14 @@ from ...policy.info import VALUE_ITSELF
 from ...policy.policy import Policy
 from ...support.arrays import real_array
 from ...support.file_faults import damaged
-from ..containers.named import Tensor
+from ..containers.named_tensors import NamedTensor
 from ..load_options import LoadOptions, with_evidence
 from ..spaces import Space
 from ..weights.companions import refuse_unmappable, refuse_untaken
 from ..weights.generic import choose
 from ..weights.parts import Activate, Dense, Parts, Scale, dense_parts
 from ..weights.plan import Plan, realise
-from ..weights.saved import Weights
+from ..weights.saved_weights import SavedWeights
 from .sb3_data import Settings
 
 ON_POLICY, _SAC, _TD3 = "PPO, A2C or TRPO", "SAC, TQC or CrossQ", "TD3 or DDPG"
@@ -41,7 +41,7 @@ _OTHER_NETWORKS = (
 
 @dataclass(frozen=True)
 class Agent:
-    tensors: dict[str, Tensor]
+    tensors: dict[str, NamedTensor]
     observations: Space
     actions: Space
     settings: Settings
@@ -83,7 +83,7 @@ class Agent:
 def agent_policy(agent: Agent, options: LoadOptions, file_format: str) -> Policy:
     """Without its normaliser."""
     modules, is_standard = agent.modules(options.network), bool(LIBRARY_MODULE.fullmatch(agent.module))
-    weights = Weights(agent.tensors, None, None, LoadOptions(norm=options.norm))
+    weights = SavedWeights(agent.tensors, None, None, LoadOptions(norm=options.norm))
     weights.epsilons["BatchRenorm"] = agent.settings.batch_norm_eps
     activation, how = _activation(agent, is_standard)
     extractor = _extractor(agent, weights, modules)
@@ -138,7 +138,7 @@ def _activation(agent: Agent, is_standard: bool) -> tuple[str | None, str]:
     return None, f"its activation, {named}, is custom code"
 
 
-def _layers(weights: Weights, modules: tuple[str, ...], activation: str | None) -> Parts:
+def _layers(weights: SavedWeights, modules: tuple[str, ...], activation: str | None) -> Parts:
     parts: Parts = []
     for module in modules:
         if module in weights.layers:
@@ -153,7 +153,7 @@ def _layers(weights: Weights, modules: tuple[str, ...], activation: str | None) 
     return parts
 
 
-def _extractor(agent: Agent, weights: Weights, modules: tuple[str, ...]) -> Parts:
+def _extractor(agent: Agent, weights: SavedWeights, modules: tuple[str, ...]) -> Parts:
     """What comes before the network's own layers. Its code isn't in the file, so only dense layers can be."""
     named, owner = agent.settings.features_extractor_class, modules[0].partition(".")[0]
     own = (f"{owner}.", "vf_" if modules == _VALUE else "pi_", "")

@@ -13,7 +13,7 @@ from msgspec import Struct, field
 from ...errors import PolicyError
 from ...support.arrays import Array
 from ...support.file_faults import damaged, parsing, structured
-from ..containers.pickles import plain, read_pickle
+from ..containers.pickles import read_pickle, resolve_array
 from ..spaces import Space, checked_counts, read_space, without_false_bounds
 
 
@@ -97,7 +97,7 @@ def read_data(text: bytes) -> Data:
 def unpickled(text: Any) -> Any:
     with parsing():
         data = base64.b64decode(text)
-    return plain(read_pickle(data))
+    return resolve_array(read_pickle(data))
 
 
 def saved_value(entry: Any) -> Any:

@@ -14,7 +14,7 @@ from torch import nn
 from ...errors import PolicyError
 from ...policy.normalizer import Normalizer
 from ...policy.policy import Policy
-from ..containers.named import named_tensors
+from ..containers.named_tensors import named_tensors
 from ..graphs.torch_module import trace_module
 from ..load_options import LoadOptions, Reader, assuming, with_evidence
 from ..normalizers import Scaling, from_vecnormalize, with_given_normalizer, with_scaling
@@ -166,7 +166,7 @@ class _OnFlatStates(nn.Module):
         super().__init__()
         self.policy, self.network = policy, network
 
-    def forward(self, states: torch.Tensor) -> Any:
+    def forward(self, states: torch.NamedTensor) -> Any:
         policy, space = self.policy, self.policy.observation_space
         boxes = getattr(space, "spaces", {"": space})
         *parts, actions = torch.split(
@@ -213,7 +213,7 @@ def _traced(module: Any, agent: Agent, options: LoadOptions) -> tuple[Policy, in
     head = "binary" if network == "actor" and _is_bernoulli(module) else None
     given = LoadOptions(head=head, action_bounds=bounds, input_shape=(len(low) + n_actions,))
     policy = trace_module(_OnFlatStates(module, str(network)), given)(given)
-    policy = replace(policy, info=replace(policy.info, assumptions=()))  # the head is known here
+    policy = replace(policy, info=replace(policy.info, assumed=()))  # the head is known here
     if not n_actions:
         policy = replace(
             policy, info=replace(policy.info, state_low=np.asarray(low), state_high=np.asarray(high))

@@ -9,7 +9,7 @@ from ...policy.normalizer import Normalizer
 from ..normalizers import std_of
 from ..weights.generic import choose
 from ..weights.plan import Plan
-from ..weights.saved import Weights
+from ..weights.saved_weights import SavedWeights
 
 _EVIDENCE = r".*_preprocessor\.running_variance|(policy|q_network)\.(net_container\..*|log_std_parameter)"
 _WHOSE = (
@@ -18,7 +18,7 @@ _WHOSE = (
 )
 
 
-def recognise(weights: Weights) -> Plan | None:
+def recognise(weights: SavedWeights) -> Plan | None:
     if not weights.find(_EVIDENCE):
         return None
     chosen = choose(weights)

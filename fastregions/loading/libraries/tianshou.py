@@ -8,13 +8,13 @@ import numpy as np
 from ...policy.head import Head
 from ...policy.info import VALUE_ITSELF
 from ...policy.normalizer import Normalizer
-from ..containers.named import entry_at
-from ..containers.pickles import Record
+from ..containers.named_tensors import entry_at
+from ..containers.pickles import PickledObject
 from ..normalizers import std_of
 from ..weights.companions import refuse_leftovers
 from ..weights.parts import Activate, Dense, Dueling, Parts, dense_parts, flattened
 from ..weights.plan import UNKNOWN_BOUNDS, Plan
-from ..weights.saved import Weights
+from ..weights.saved_weights import SavedWeights
 
 _LIVE = r"(?!.*_old|.*_actor_critic)"  # no target network, and no second name for the same one
 _ACTOR = rf"{_LIVE}(?!.*critic)(.*)preprocess\.model\.model\.0\.weight"
@@ -22,7 +22,7 @@ _CRITIC = rf"{_LIVE}(.*critic\.)preprocess\.model\.model\.0\.weight"
 _Q_NETWORK = rf"{_LIVE}(?!.*preprocess)(.*)model\.model\.0\.weight"
 
 
-def recognise(weights: Weights) -> Plan | None:
+def recognise(weights: SavedWeights) -> Plan | None:
     if not weights.wants_usual_network:
         return None
     if found := weights.find(_CRITIC if weights.wants_value else _ACTOR):
@@ -32,7 +32,7 @@ def recognise(weights: Weights) -> Plan | None:
     if not found or not plan or not weights.all_taken(found[1] or "preprocess."):
         return None
     statistics = entry_at(weights.content, "obs_rms")
-    if isinstance(statistics, Record) and statistics.pickled_class.startswith("tianshou."):
+    if isinstance(statistics, PickledObject) and statistics.pickled_class.startswith("tianshou."):
         epsilon, clip = (_number(statistics.get(name)) for name in ("eps", "clip_max"))
         normalizer = Normalizer(
             weights.take("obs_rms.mean"), std_of(weights.take("obs_rms.var"), epsilon), clip or None
@@ -55,7 +55,7 @@ def _trunk_doubt(parts: Parts) -> dict[str, str]:
     }
 
 
-def _with_head(weights: Weights, root: str) -> Plan | None:
+def _with_head(weights: SavedWeights, root: str) -> Plan | None:
     last = "mu" if weights.has(f"{root}mu.") else "last"
     if not (head := weights.sequence(f"{root}{last}.model", own="relu")):
         return None
@@ -73,7 +73,7 @@ def _with_head(weights: Weights, root: str) -> Plan | None:
     return plan
 
 
-def _q_network(weights: Weights, root: str) -> Plan | None:
+def _q_network(weights: SavedWeights, root: str) -> Plan | None:
     is_dueling = weights.has(f"{root}Q.model.") and weights.has(f"{root}V.model.")
     support, fractions = weights.find(r"(.*\.)?support"), weights.find(r"(.*\.)?tau_hat")
     if not (is_dueling or support or fractions or weights.find(r"(.*\.)?model_old\..*model\.0\.weight")):

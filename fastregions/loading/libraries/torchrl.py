@@ -7,12 +7,12 @@ from ...policy.head import Head
 from ...policy.info import VALUE_ITSELF
 from ..weights.generic import choose
 from ..weights.plan import Plan
-from ..weights.saved import Weights
+from ..weights.saved_weights import SavedWeights
 
 _WRAPPED = re.compile(r"(.*\.)?module\.\d+\.module\..*")
 
 
-def recognise(weights: Weights) -> Plan | None:
+def recognise(weights: SavedWeights) -> Plan | None:
     roles = ("critic", "value") if weights.wants_value else ("actor", "value")
     in_loss = (weights.find(rf"((?:.*\.)?{role}_network_params\.).*") for role in roles)
     if weights.wants_usual_network and (found := next(filter(None, in_loss), None)):
@@ -27,7 +27,7 @@ def recognise(weights: Weights) -> Plan | None:
     )
 
 
-def _module(weights: Weights) -> Plan:
+def _module(weights: SavedWeights) -> Plan:
     scale, low = weights.find(r".*state_independent_scale"), weights.find(r"(.*\.action_)low")
     bounds = (weights.take(low[0]), weights.take(f"{low[1]}high")) if low else None
     weights.pass_over(r".*state_independent_scale")

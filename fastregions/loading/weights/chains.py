@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import PolicyError
-from ..names import natural_order
-from .named_layers import Layer, stem_and_index
+from ..file_names import natural_order
+from .named_layers import DenseLayer, stem_and_index
 
 _ROLES = {
     "actor": {"actor", "policy", "pi", "mu", "mean", "action", "logits"},
@@ -23,7 +23,7 @@ _SPREADS = {"std", "logstd", "sigma", "logsigma", "logvar", "var"}
 _MOST_CHAINS = 64
 
 
-Chain = tuple[Layer, ...]
+Chain = tuple[DenseLayer, ...]
 
 
 def words(name: str) -> list[str]:
@@ -42,11 +42,11 @@ def is_spread(name: str) -> bool:
     return bool(_SPREADS & set(words(name)))
 
 
-def _fit(first: Layer, second: Layer) -> bool:
+def _fit(first: DenseLayer, second: DenseLayer) -> bool:
     return bool(second.weight.shape[1] == len(first.weight))
 
 
-def _stacks(layers: list[Layer]) -> list[Chain]:
+def _stacks(layers: list[DenseLayer]) -> list[Chain]:
     """Runs of layers whose order is certain, because they are numbered."""
     groups = groupby(sorted(layers, key=stem_and_index), key=lambda layer: stem_and_index(layer)[0])
     return [stack for _, group in groups for stack in _split(tuple(group))]
@@ -95,7 +95,7 @@ def _extensions(chain: Chain, stacks: list[Chain]) -> Iterator[Chain]:
         yield from _extensions(chain + stack, stacks)
 
 
-def find_chains(layers: list[Layer]) -> list[Chain]:
+def find_chains(layers: list[DenseLayer]) -> list[Chain]:
     stacks = _stacks(layers)
     roots = [stack for stack in stacks if not any(_may_follow(other, stack) for other in stacks)] or stacks
     found = list(islice((chain for root in roots for chain in _extensions(root, stacks)), _MOST_CHAINS))
@@ -129,12 +129,12 @@ def _distinct(chains: list[Chain]) -> list[Chain]:
     return kept
 
 
-def _same_layer(first: Layer, second: Layer) -> bool:
+def _same_layer(first: DenseLayer, second: DenseLayer) -> bool:
     return np.array_equal(first.weight, second.weight) and np.array_equal(first.bias, second.bias)  # type: ignore[arg-type]
 
 
-def _named(layers: list[Layer], chains: list[Chain], network: str) -> list[Chain]:
-    def called(layer: Layer, name: str) -> bool:
+def _named(layers: list[DenseLayer], chains: list[Chain], network: str) -> list[Chain]:
+    def called(layer: DenseLayer, name: str) -> bool:
         return f".{name}." in f".{layer.name}." or f".{stem_and_index(layer)[0]}".endswith(f".{name}")
 
     if exact := [chain for chain in chains if label(chain) == network]:
@@ -169,7 +169,7 @@ class Choice(NamedTuple):
     by_width: bool  # whether only the widths of their outputs told the actor from the critic
 
 
-def choose_chain(layers: list[Layer], network: str | None, within: str = "") -> Choice:
+def choose_chain(layers: list[DenseLayer], network: str | None, within: str = "") -> Choice:
     chains = find_chains(layers)
     possible = [c for c in chains if role(c[-1].name) not in ("value", "copy") and not is_spread(c[-1].name)]
     possible = _distinct([chain for chain in possible if chain[0].name.startswith(within)] or possible)

@@ -6,10 +6,10 @@ import numpy as np
 
 from ...errors import PolicyError
 from ...support.arrays import Array
-from ..containers.named import Tensor
+from ..containers.named_tensors import NamedTensor
 from ..refusals import is_unmappable, refuse_tensor
 from .chains import Chain, is_spread, role, words
-from .saved import Weights
+from .saved_weights import SavedWeights
 
 _NORMALIZER_WORDS = {
     "mean",
@@ -27,7 +27,7 @@ _LOG_WORDS = {"log", "logstd", "sigma"}
 _SPREAD_WORDS = _LOG_WORDS | {"std", "param", "parameter", "distribution", "actor", "policy", "pi", "action"}
 
 
-def take_log_std(weights: Weights, chain: Chain) -> Array | None:
+def take_log_std(weights: SavedWeights, chain: Chain) -> Array | None:
     """A Gaussian's constant spread. A `std` beside a `mean` is a normaliser's, and stays."""
     log_std, container = None, chain[-1].container
     for name in _leftovers(weights):
@@ -40,26 +40,26 @@ def take_log_std(weights: Weights, chain: Chain) -> Array | None:
     return log_std
 
 
-def _leftovers(weights: Weights) -> dict[str, Tensor]:
+def _leftovers(weights: SavedWeights) -> dict[str, NamedTensor]:
     known = weights.taken.union(*(layer.keys for layer in weights.layers.values()))
     return {name: tensor for name, tensor in weights.tensors.items() if name not in known}
 
 
-def refuse_unmappable(weights: Weights) -> None:
+def refuse_unmappable(weights: SavedWeights) -> None:
     """For when no network can be made out: recurrence or a convolution is then the true reason."""
     for name, tensor in weights.tensors.items():
         if is_unmappable(name, tensor.values) and role(name) not in ("value", "copy"):
             raise refuse_tensor(name, tensor.values)
 
 
-def refuse_untaken(weights: Weights) -> None:
+def refuse_untaken(weights: SavedWeights) -> None:
     """For a library whose every tensor is known."""
     left = {name: tensor.values for name, tensor in weights.tensors.items() if name not in weights.taken}
     if left:
         raise refuse_tensor(*max(left.items(), key=lambda entry: is_unmappable(*entry)))
 
 
-def refuse_leftovers(weights: Weights, chain: Chain) -> None:
+def refuse_leftovers(weights: SavedWeights, chain: Chain) -> None:
     """Raise for any tensor that isn't taken and might be a part of this network."""
     own_role = "value" if role(chain[-1].name) == "value" else "actor"
     left = {name: each for name, each in _leftovers(weights).items() if not _is_anothers(name, own_role)}
@@ -68,9 +68,10 @@ def refuse_leftovers(weights: Weights, chain: Chain) -> None:
         is_beside = any(
             tensor.container == layer.container or layer.name.startswith(f"{owner}.") for layer in chain
         ) or any(
-            each.container == chain[0].container and name in each.keys for each in weights.between.values()
+            each.container == chain[0].container and name in each.keys
+            for each in weights.vector_layers.values()
         )
-        if owner not in weights.between and _looks_like_normalizer(name, tensor.values, chain):
+        if owner not in weights.vector_layers and _looks_like_normalizer(name, tensor.values, chain):
             if weights.options.normalizer is None and (is_beside or tensor.values.size > 1):
                 raise PolicyError(
                     f"'{name}' looks like a normaliser, but the file doesn't say how it is applied. "

@@ -11,7 +11,7 @@ from .companions import refuse_leftovers, refuse_unmappable, take_log_std
 from .norm_placement import chain_parts
 from .parts import Dueling, Parts
 from .plan import Plan
-from .saved import Weights
+from .saved_weights import SavedWeights
 
 _ACTORS_ONLY = {"actor", "pi", "mu", "mean", "logits"}  # a Q network is often called `policy_net`
 
@@ -19,7 +19,7 @@ _ACTORS_ONLY = {"actor", "pi", "mu", "mean", "logits"}  # a Q network is often c
 class Chosen(NamedTuple):
     """The network that is wanted. A recogniser takes what else is its library's, then asks for the plan."""
 
-    weights: Weights
+    weights: SavedWeights
     choice: Choice
 
     @property
@@ -110,7 +110,7 @@ def _joined(layers: list[Parts]) -> Parts:
     return [part for layer in layers for part in layer]
 
 
-def choose(weights: Weights, within: str = "") -> Chosen:
+def choose(weights: SavedWeights, within: str = "") -> Chosen:
     """The user's network, or else the actor. `within` is the state dict that is known to hold that."""
     network = weights.options.network
     try:

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from ...support.arrays import Array
-from ..containers.named import Tensor
+from ..containers.named_tensors import NamedTensor
 from .stored_forms import MATRIX
 
 # Each kind's tensors, as torch names them. The first kind whose required ones are all there is taken.
@@ -17,7 +17,7 @@ _BETWEEN = [
 ]
 
 
-class Layer(NamedTuple):
+class DenseLayer(NamedTuple):
     """A dense layer."""
 
     name: str
@@ -27,7 +27,7 @@ class Layer(NamedTuple):
     keys: tuple[str, ...]
 
 
-class Between(NamedTuple):
+class VectorLayer(NamedTuple):
     """A layer that keeps the width."""
 
     name: str
@@ -44,12 +44,12 @@ class Between(NamedTuple):
         return tuple(f"{self.name}.{leaf}" for leaf in self.vectors)
 
 
-def _container(name: str, tensor: Tensor) -> str:
+def _container(name: str, tensor: NamedTensor) -> str:
     """A layer that is a dict of its own belongs to the dict around that."""
     return name[: name.rfind(".") + 1] if tensor.container == f"{name}." else tensor.container
 
 
-def dense_layers(tensors: dict[str, Tensor]) -> list[Layer]:
+def dense_layers(tensors: dict[str, NamedTensor]) -> list[DenseLayer]:
     layers = []
     for key, tensor in tensors.items():
         if tensor.values.ndim != 2:
@@ -65,11 +65,11 @@ def dense_layers(tensors: dict[str, Tensor]) -> list[Layer]:
         if numbered and not bias_keys:
             continue  # unnamed matrices alone are more likely data than layers
         bias = tensors[bias_keys[0]].values if bias_keys else None
-        layers.append(Layer(name, _container(name, tensor), tensor.values, bias, (key, *bias_keys)))
+        layers.append(DenseLayer(name, _container(name, tensor), tensor.values, bias, (key, *bias_keys)))
     return layers
 
 
-def shown_order(layers: list[Layer]) -> str | None:
+def shown_order(layers: list[DenseLayer]) -> str | None:
     """in-out or out-in, if the lengths of the biases show which the weights are."""
     shown = {
         "out-in" if len(layer.bias) == len(layer.weight) else "in-out"
@@ -79,8 +79,8 @@ def shown_order(layers: list[Layer]) -> str | None:
     return shown.pop() if len(shown) == 1 else None
 
 
-def layers_between(tensors: dict[str, Tensor]) -> list[Between]:
-    owners: dict[str, dict[str, Tensor]] = {}
+def layers_between(tensors: dict[str, NamedTensor]) -> list[VectorLayer]:
+    owners: dict[str, dict[str, NamedTensor]] = {}
     for name, tensor in tensors.items():
         owner, _, leaf = name.rpartition(".")
         if owner and tensor.values.ndim <= 1:
@@ -90,13 +90,16 @@ def layers_between(tensors: dict[str, Tensor]) -> list[Between]:
         for kind, required, optional in _BETWEEN:
             if own.keys() >= set(required):
                 vectors = {leaf: own[leaf].values for leaf in (*required, *optional) if leaf in own}
-                found.append(Between(owner, _container(owner, own[required[0]]), kind, vectors))
+                found.append(VectorLayer(owner, _container(owner, own[required[0]]), kind, vectors))
                 break
     return found
 
 
-def stem_and_index(layer: Layer | Between) -> tuple[str, int]:
+def stem_and_index(layer: DenseLayer | VectorLayer) -> tuple[str, int]:
     """`net.2` and `fc2` are number 2 of `net` and `fc`. A number on a parent, as in `q1.fc`, is no index."""
     local = layer.name.removeprefix(layer.container)
     found = re.fullmatch(r"(.*?)[._]?(\d{1,9})", local) or re.fullmatch(r"(.*)\.(\d{1,9})\.[A-Za-z_]+", local)
     return (layer.container + found[1], int(found[2])) if found else (layer.name, -1)
+
+
+Layer, Between = DenseLayer, VectorLayer  # TEMP-ALIAS

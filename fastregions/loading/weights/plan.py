@@ -6,6 +6,7 @@ import numpy as np
 
 from ...errors import PolicyError
 from ...policy.activations import Activation
+from ...policy.assumption import Assumption
 from ...policy.head import Head
 from ...policy.info import VALUE_ITSELF, PolicyInfo
 from ...policy.network import Norm, Term
@@ -61,7 +62,8 @@ def realise(plan: Plan, options: LoadOptions, file_format: str) -> Policy:
     }
     doubts = _usual_doubts(plan, policy) | plan.doubts
     assumptions = tuple(text for option, text in doubts.items() if text and not options.settles(option))
-    return replace(policy, info=PolicyInfo(evidence=evidence, assumptions=assumptions))
+    assumed = tuple(Assumption(text, text, "") for text in assumptions)
+    return replace(policy, info=PolicyInfo(evidence=evidence, assumed=assumed))
 
 
 def _stretched(policy: Policy) -> Policy:
