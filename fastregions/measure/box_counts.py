@@ -13,13 +13,17 @@ from .visits import distinct_per_episode
 
 
 def box_visits(policy: Policy, box: Box, played: Trajectories | None, n_regions: float) -> dict[str, Any]:
-    """Only states in the box count. One with a fixed axis holds almost none, so it has no such measures."""
+    """Only states inside the box count. A box with a fixed axis holds almost none, so it gets no numbers."""
     if played is None or len(box.free_axes) < policy.state_dim:
         return dict.fromkeys(("visited", "visited_std", "ratio", "share_inside"))
     is_inside = box.contains(played.states)
     counts = distinct_per_episode(policy, played, is_inside, unwatched)
-    visits = {"visited": float(np.mean(counts)), "visited_std": float(np.std(counts))}
-    return visits | {"ratio": visits["visited"] / n_regions, "share_inside": float(is_inside.mean())}
+    return {
+        "visited": float(np.mean(counts)),
+        "visited_std": float(np.std(counts)),
+        "ratio": float(np.mean(counts)) / n_regions,
+        "share_inside": float(is_inside.mean()),
+    }
 
 
 def box_row(

@@ -13,13 +13,14 @@ from ..regions.region_map import RegionMap
 from ..space.choice import describe_window
 from ..space.window import Window, pixel_centres, same_states
 from ..store.reader import MapSource, as_map
-from ..support.arrays import Array
+from ..support.arrays import Array, grid_points
 from ..support.threads import map_in_order, thread_count
-from .measure_table import Epoch
+from .measure_table import MeasuredEpoch
 from .summary import summary_row
 from .transitions import reference_paths
 
-_ACTION_GRID, _PARAMETERS_AT_FULL_SIDE = 256, 1 << 17
+_ACTION_GRID = 256
+_PARAMETERS_AT_FULL_SIDE = 1 << 17
 _LEAST_WORK = 1 << 15  # activations cost a small network as much as this many parameters
 _MOST_FOR_PLANE_COUNT = 200_000
 _log = logging.getLogger("fastregions")
@@ -42,12 +43,17 @@ def compare(first: MapSource, second: MapSource) -> dict[str, Any]:
         difference = float(action_difference(first, second, _ACTION_GRID)[0].mean())
     except SettingsError:
         difference = None
-    a, b = log_areas(first), log_areas(second)
-    steps = np.sort(np.r_[a, b])
-    gaps = np.searchsorted(a, steps[:-1], "right") / len(a) - np.searchsorted(b, steps[:-1], "right") / len(b)
-    distance = float(abs(gaps) @ np.diff(steps))
-    profiles = dict(zip("ab", map_in_order(_profile, (first, second), thread_count())))
-    return profiles | {"area_distance": distance, "action_difference": difference}
+    first_row, second_row = map_in_order(_statistics, (first, second), thread_count())
+    distance = _wasserstein_distance(log_areas(first), log_areas(second))
+    return {"a": first_row, "b": second_row, "area_distance": distance, "action_difference": difference}
+
+
+def _wasserstein_distance(first: Array, second: Array) -> float:
+    """The area between two sorted samples' distribution functions. Importing scipy.stats takes longer."""
+    steps = np.sort(np.concatenate([first, second]))
+    first_share = np.searchsorted(first, steps[:-1], "right") / len(first)
+    second_share = np.searchsorted(second, steps[:-1], "right") / len(second)
+    return float(abs(first_share - second_share) @ np.diff(steps))
 
 
 def _warn_of_other_windows(first: Window, second: Window) -> None:
@@ -59,15 +65,12 @@ def _warn_of_other_windows(first: Window, second: Window) -> None:
         )
 
 
-def _profile(region_map: RegionMap) -> dict[str, Any]:
+def _statistics(region_map: RegionMap) -> dict[str, Any]:
     # Counting the whole plane takes several times as long as the map did.
     small = region_map.n_regions <= _MOST_FOR_PLANE_COUNT
-    row = summary_row(Epoch(region_map, None, reference_paths(region_map), count_plane=small))
-    row |= {
-        "median_area": float(np.median(region_map.areas)),
-        "median_elongation": None,
-        "mean_vertices": None,
-    }
+    row = summary_row(MeasuredEpoch(region_map, None, reference_paths(region_map), count_plane=small))
+    row["median_area"] = float(np.median(region_map.areas))
+    row["median_elongation"] = row["mean_vertices"] = None
     if polygons := region_map.polygons:
         row["median_elongation"] = float(np.median(centres_and_elongations(polygons, region_map.window)[1]))
         row["mean_vertices"] = len(polygons.vertices) / len(polygons)
@@ -83,7 +86,7 @@ def log_areas(region_map: RegionMap) -> Array:
 
 
 def affordable_side(side: int, *policies: Policy, passes: int = 1) -> int:
-    """For a grid of forward passes. It shrinks for very large networks, so that the work stops growing."""
+    """The side of a grid of forward passes. It shrinks for very large networks, to limit the work."""
     work = max(max(policy.n_parameters for policy in policies), _LEAST_WORK) * passes
     share = _PARAMETERS_AT_FULL_SIDE / work
     return max(min(side, 32), int(side * min(1.0, share) ** 0.5))
@@ -95,20 +98,23 @@ def action_difference(first: RegionMap, second: RegionMap, side: int) -> tuple[A
     It covers the part of the plane that both windows hold.
     """
     a, b = first.policy, second.policy
-    if len({(each.state_dim, each.head.discrete, action_width(each)) for each in (a, b)}) > 1:
+    if (a.state_dim, a.head.discrete, action_width(a)) != (b.state_dim, b.head.discrete, action_width(b)):
         raise SettingsError(
             "the policies have different state or action spaces, so their actions can't be compared."
         )
-    x, y = (
-        (max(mine[0], theirs[0]), min(mine[1], theirs[1]))
-        for mine, theirs in ((first.window.x, second.window.x), (first.window.y, second.window.y))
-    )
+    x = _overlap(first.window.x, second.window.x)
+    y = _overlap(first.window.y, second.window.y)
     if not same_states(first.window, second.window) or x[0] >= x[1] or y[0] >= y[1]:
         raise SettingsError(
             "the maps share no states, so their actions can't be compared. Map both on one window."
         )
     side = affordable_side(side, a, b)
-    points = np.stack(np.meshgrid(pixel_centres(x, side), pixel_centres(y, side)), axis=-1).reshape(-1, 2)
-    states = first.window.states(points)
+    states = first.window.states(grid_points(pixel_centres(x, side), pixel_centres(y, side)))
     apart = np.linalg.norm((a.act(states) - b.act(states)).reshape(side, side, -1), axis=-1)
-    return (apart > 0).astype(float) if a.head.discrete else apart, (*x, *y)
+    if a.head.discrete:
+        apart = (apart > 0).astype(float)
+    return apart, (*x, *y)
+
+
+def _overlap(first: tuple[float, float], second: tuple[float, float]) -> tuple[float, float]:
+    return max(first[0], second[0]), min(first[1], second[1])

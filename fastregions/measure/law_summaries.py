@@ -1,4 +1,4 @@
-"""What pictures need of each region's law. The laws themselves can be far larger than the map."""
+"""The few numbers that pictures need from each region's affine law. The full laws can dwarf the map."""
 
 import sys
 from typing import NamedTuple
@@ -20,17 +20,18 @@ _FROM_CENTRED = np.array([[2, 0, -1], [0, 2, -1], [0, 0, 1.0]])  # the cutter's 
 
 class LawSummary(NamedTuple):
     gains: Array  # (n_regions,): the Frobenius norm of K
-    # (n_regions, outputs, 3): each output in terms of (u, v, 1), from 0 to 1 across the window, if flat
+    # (n_regions, outputs, 3): each output's coefficients of (u, v, 1), where u and v run from 0 to 1 across
+    # the window. It is None on a curved surface.
     planes: Array | None
 
 
-_known: WeakKeyDictionary[RegionMap, LawSummary] = WeakKeyDictionary()
+_cache: WeakKeyDictionary[RegionMap, LawSummary] = WeakKeyDictionary()
 
 
 def law_summary(region_map: RegionMap, progress: Progress = unwatched) -> LawSummary:
-    if region_map not in _known:
-        _known[region_map] = _by_cutting(region_map) or _from_patterns(region_map, progress)
-    return _known[region_map]
+    if region_map not in _cache:
+        _cache[region_map] = _by_cutting(region_map) or _from_patterns(region_map, progress)
+    return _cache[region_map]
 
 
 def _sides(window: Window) -> Array:
@@ -39,9 +40,10 @@ def _sides(window: Window) -> Array:
 
 
 def _by_cutting(region_map: RegionMap) -> LawSummary | None:
-    """A pattern's law costs a pass through all the weights, where the cutter shares most of that work."""
-    policy, window, count = region_map.policy, region_map.window, region_map.n_regions
-    if region_map.method != "exact" or policy.state_dim != 2 or count * policy.n_parameters < _WORTH_CUTTING:
+    """Cut the window again, if that is quicker. Neighbouring regions then share most of their arithmetic."""
+    policy, window = region_map.policy, region_map.window
+    work = region_map.n_regions * policy.n_parameters
+    if region_map.method != "exact" or policy.state_dim != 2 or work < _WORTH_CUTTING:
         return None
     pieces, patterns = mapping.output_pieces(policy, window, thread_count(), sys.maxsize)
     if not np.array_equal(patterns, region_map.patterns):  # made by a release with other tolerances
@@ -51,9 +53,11 @@ def _by_cutting(region_map: RegionMap) -> LawSummary | None:
 
 
 def _from_patterns(region_map: RegionMap, progress: Progress) -> LawSummary:
-    window, count, n_outputs = region_map.window, region_map.n_regions, region_map.policy.network.n_outputs
+    window = region_map.window
+    count = region_map.n_regions
     corner = window.states([[window.x[0], window.y[0]]])[0]
-    summary = LawSummary(np.empty(count), None if curved_surface(window) else np.empty((count, n_outputs, 3)))
+    planes = None if curved_surface(window) else np.empty((count, region_map.policy.network.n_outputs, 3))
+    summary = LawSummary(np.empty(count), planes)
     for start, stop in bands(count, _REGIONS_AT_ONCE):
         gains, offsets = region_map.affine_law(slice(start, stop))
         summary.gains[start:stop] = np.linalg.norm(gains, axis=(1, 2))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import PolicyError
-from ..policy.network import Network, Pass
+from ..policy.network import ForwardPass, Network
 from ..policy.normalizer import normalized
 from ..policy.policy import Policy, checked_states, require_policy
 from ..support.arrays import Array, bands
@@ -24,7 +24,9 @@ LAYER_HEADINGS = {
     "local_complexity": "local complexity",
 }
 _PANEL = "Layers, on visited states"
-_MOST_FOR_GEOMETRY, _MOST_DIRECTIONS, _VALUES_AT_ONCE = 2048, 25, 1 << 21
+_MOST_FOR_GEOMETRY = 2048  # states
+_MOST_DIRECTIONS = 25
+_VALUES_AT_ONCE = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -49,120 +51,119 @@ def layer_measures(
     """Measure each hidden layer on some states. docs/statistics.md gives the definitions and their sources.
 
     Args:
-        policy: An actor or a critic, of any network.
+        policy: An actor or a critic, with any kind of network.
         states: (n, state_dim) raw states, or the `Trajectories` that hold them.
         tau: A unit is dormant if its mean |activation| is at most this share of its layer's mean.
-        radius: Of the neighbourhood for local complexity, in raw state units.
-        seed: Of its directions, and of the 2,048 states on which it and the distances are taken if there
-            are more.
+        radius: The size of the neighbourhood in which local complexity is counted, in raw state units.
+        seed: It picks that neighbourhood's directions. If there are over 2,048 states, it also picks those
+            on which local complexity and the distance to a boundary are measured.
 
     Returns:
         A dict per layer, then one whose `layer` is "all": `units`, `never_firing`, `dormant`,
         `effective_rank`, `boundary_distance` and `local_complexity`.
     """
     require_policy(policy)
-    options, visited = LayerOptions(tau, radius), checked_states(policy, getattr(states, "states", states))
-    numbers = [number for number, step in enumerate(policy.network.steps, 1) if step.activation]
-    if not len(visited) or not numbers:
+    options = LayerOptions(tau, radius)
+    visited = checked_states(policy, getattr(states, "states", states))
+    if not len(visited) or not policy.hidden:
         raise PolicyError("these measures need some states, and a hidden layer.")
     rng = np.random.default_rng(seed)
-    some = (
-        visited
-        if len(visited) <= _MOST_FOR_GEOMETRY
-        else rng.choice(visited, _MOST_FOR_GEOMETRY, replace=False)
-    )
-    parts = [some[start:stop] for start, stop in _batches(policy, len(some), 2 * policy.state_dim)]
-    distances = np.hstack([_distances(policy, numbers, part) for part in parts])
-    changes = np.hstack([_changes(policy, numbers, part, options.radius, rng) for part in parts])
-    rows: list[dict[str, Any]] = [
-        {"layer": layer}
-        | use
-        | {"boundary_distance": _finite_mean(own), "local_complexity": float(count.mean())}
-        for layer, (use, own, count) in enumerate(
-            zip(_use(policy, numbers, visited, options.tau), distances, changes), 1
-        )
-    ]
-    whole: dict[str, Any] = {
-        name: sum(row[name] for row in rows) for name in ("units", "never_firing", "dormant")
-    }
-    whole |= {"effective_rank": None, "boundary_distance": _finite_mean(distances.min(axis=0))}
-    return [*rows, {"layer": "all"} | whole | {"local_complexity": float(changes.sum(axis=0).mean())}]
+    sample = visited
+    if len(visited) > _MOST_FOR_GEOMETRY:
+        sample = rng.choice(visited, _MOST_FOR_GEOMETRY, replace=False)
+    batches = list(_batches(policy, sample, copies=2 * policy.state_dim))
+    distances = np.hstack([_boundary_distances(policy, batch) for batch in batches])
+    complexity = np.hstack([_local_complexity(policy, batch, options.radius, rng) for batch in batches])
+
+    rows = _unit_usage(policy, visited, options.tau)
+    totals = {name: sum(row[name] for row in rows) for name in ("units", "never_firing", "dormant")}
+    rows.append({"layer": "all", **totals, "effective_rank": None})
+    for row, distance in zip(rows, [*distances, distances.min(axis=0)]):
+        finite = distance[np.isfinite(distance)]  # A state behind a dead layer has no boundary near it.
+        row["boundary_distance"] = float(finite.mean()) if len(finite) else None
+    for row, counts in zip(rows, [*complexity, complexity.sum(axis=0)]):
+        row["local_complexity"] = float(counts.mean())
+    return rows
 
 
-def _batches(policy: Policy, count: int, copies: int = 1) -> Iterator[tuple[int, int]]:
-    return bands(count, max(1, _VALUES_AT_ONCE // (copies * sum(policy.network.widths))))
+def _batches(policy: Policy, states: Array, copies: int = 1) -> Iterator[Array]:
+    size = max(1, _VALUES_AT_ONCE // (copies * sum(policy.network.widths)))
+    return (states[start:stop] for start, stop in bands(len(states), size))
 
 
-def _forward(policy: Policy, states: Array) -> Pass:
+def _forward(policy: Policy, states: Array) -> ForwardPass:
     return policy.network.forward(normalized(policy.normalizer, states))
 
 
-def _finite_mean(values: Array) -> float | None:
-    """A state behind a dead layer has no boundary to measure to."""
-    return float(values[np.isfinite(values)].mean()) if np.isfinite(values).any() else None
-
-
-def _use(policy: Policy, numbers: list[int], states: Array, tau: float) -> Iterator[dict[str, Any]]:
-    widths = [policy.network.widths[number] for number in numbers]
-    sums, triangles = [np.zeros(width) for width in widths], [np.zeros((0, width)) for width in widths]
-    for start, stop in _batches(policy, len(states)):
-        values = _forward(policy, states[start:stop]).values
-        for place, number in enumerate(numbers):
-            sums[place] += abs(values[number]).sum(axis=0)
-            # A matrix and the R of its QR have the same singular values.
-            stacked = np.vstack([triangles[place], values[number]])
-            triangles[place] = np.asarray(np.linalg.qr(stacked, mode="r"))
-    for own, triangle in zip(sums, triangles):
-        sizes = np.linalg.svd(triangle, compute_uv=False)
-        shares = sizes[sizes > 0] / sizes.sum()
-        yield {
-            "units": len(own),
-            "never_firing": int((own == 0).sum()),
-            "dormant": int((own <= tau * own.mean()).sum()),
-            "effective_rank": float(np.exp(-shares @ np.log(shares))) if len(shares) else 0.0,
+def _unit_usage(policy: Policy, states: Array, tau: float) -> list[dict[str, Any]]:
+    """A row for each layer, with its silent and dormant units, and the effective rank of its values."""
+    sums = [np.zeros(width) for width in policy.hidden]
+    # The R of a QR factorisation has the matrix's singular values, and can be built up a batch at a time.
+    triangles = [np.zeros((0, width)) for width in policy.hidden]
+    for batch in _batches(policy, states):
+        values = _forward(policy, batch).values
+        for layer, number in enumerate(policy.network.hidden_layers):
+            sums[layer] += abs(values[number]).sum(axis=0)
+            stacked = np.vstack([triangles[layer], values[number]])
+            triangles[layer] = np.asarray(np.linalg.qr(stacked, mode="r"))
+    return [
+        {
+            "layer": layer,
+            "units": len(activity),
+            "never_firing": int((activity == 0).sum()),
+            "dormant": int((activity <= tau * activity.mean()).sum()),
+            "effective_rank": _effective_rank(triangle),
         }
+        for layer, (activity, triangle) in enumerate(zip(sums, triangles), 1)
+    ]
 
 
-def _gradients(network: Network, made: Pass, by_state: Array) -> dict[int, Array]:
-    """(n, state_dim, width) for each step: the derivative of what enters its activation."""
-    values, found = {0: np.broadcast_to(by_state, (len(made.values[0]), *by_state.shape))}, {}
+def _effective_rank(matrix: Array) -> float:
+    """The exponential of the entropy of its singular values."""
+    values = np.linalg.svd(matrix, compute_uv=False)
+    shares = values[values > 0] / values.sum()
+    return float(np.exp(-shares @ np.log(shares))) if len(shares) else 0.0
+
+
+def _preactivation_gradients(network: Network, forward: ForwardPass, of_inputs: Array) -> dict[int, Array]:
+    """Forward-mode differentiation by the raw state. Returns (n, state_dim, width) for each step."""
+    of_values = {0: np.broadcast_to(of_inputs, (len(forward.values[0]), *of_inputs.shape))}
+    of_preactivations = {}
     for number, step in network.hidden_order:
-        total: Any = sum(
-            values[source] if weight is None else values[source] @ weight.T for source, weight in step.terms
-        )
-        if step.norm:  # but for its gain, a norm's Jacobian is symmetric
-            total = step.norm.gain * replace(step.norm, gain=np.ones(step.width)).pull_back(
-                total, made.totals[number]
-            )
-        found[number] = total
-        values[number] = (
-            total * step.activation.slope(made.preactivations[number])[:, None] if step.activation else total
-        )
-    return found
+        gradient: Any = sum(term.times(of_values[term.source]) for term in step.terms)
+        if step.norm:  # Without its gain, a norm's Jacobian is symmetric, so backpropagation serves.
+            plain_norm = replace(step.norm, gain=np.ones(step.width))
+            gradient = step.norm.gain * plain_norm.pull_back(gradient, forward.totals[number])
+        of_preactivations[number] = gradient
+        if step.activation:
+            gradient = gradient * step.activation.slope(forward.preactivations[number])[:, None]
+        of_values[number] = gradient
+    return of_preactivations
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def _distances(policy: Policy, numbers: list[int], states: Array) -> Array:
-    """(layers, n): from each state to the nearest boundary of each layer."""
-    made, scale = _forward(policy, states), policy.normalizer.std if policy.normalizer else 1.0
-    gradients, nearest = _gradients(policy.network, made, np.eye(policy.state_dim) / scale), []
-    for number, activation in zip(numbers, policy.activations):
-        gaps = np.min([abs(made.preactivations[number] - hinge.at) for hinge in activation.hinges], axis=0)
+def _boundary_distances(policy: Policy, states: Array) -> Array:
+    """Returns (layers, n): from each state to each layer's nearest boundary, to first order."""
+    forward = _forward(policy, states)
+    scale = policy.normalizer.std if policy.normalizer else 1.0
+    gradients = _preactivation_gradients(policy.network, forward, np.eye(policy.state_dim) / scale)
+    nearest = []
+    for number, activation in zip(policy.network.hidden_layers, policy.activations):
+        gaps = np.min([abs(forward.preactivations[number] - hinge.at) for hinge in activation.hinges], axis=0)
         slopes = np.linalg.norm(gradients[number], axis=1)
         nearest.append(np.where(slopes > 0, gaps / slopes, np.inf).min(axis=1))
     return np.array(nearest)
 
 
-def _changes(
-    policy: Policy, numbers: list[int], states: Array, radius: float, rng: np.random.Generator
-) -> Array:
-    """(layers, n): the units whose bits differ among the corners of a cross around each state."""
-    count, size = states.shape
-    directions = np.linalg.qr(rng.standard_normal((count, size, min(size, _MOST_DIRECTIONS))))[0].mT
+def _local_complexity(policy: Policy, states: Array, radius: float, rng: np.random.Generator) -> Array:
+    """Returns (layers, n): how many units change sign among the corners of a cross-polytope at each state."""
+    count, state_dim = states.shape
+    directions = np.linalg.qr(rng.standard_normal((count, state_dim, min(state_dim, _MOST_DIRECTIONS))))[0].mT
     corners = states[:, None] + radius * np.concatenate([directions, -directions], axis=1)
-    made, changes = _forward(policy, corners.reshape(-1, size)), []
-    for number, activation in zip(numbers, policy.activations):
-        z = made.preactivations[number]
+    forward = _forward(policy, corners.reshape(-1, state_dim))
+    changes = []
+    for number, activation in zip(policy.network.hidden_layers, policy.activations):
+        z = forward.preactivations[number]
         bits = activation.bits(z).reshape(count, corners.shape[1], -1, z.shape[1])
         changes.append((bits != bits[:, :1]).any(axis=(1, 2)).sum(axis=1))
     return np.array(changes)

@@ -1,4 +1,7 @@
-"""The table of measures. Summaries, the terminal's table, curves, the viewer and studies all read it."""
+"""The table of measures. Summaries, the terminal's table, curves, the viewer and studies all read it.
+
+To add a measure, add an entry to `MEASURES`, and define it in docs/statistics.md.
+"""
 
 import logging
 from collections.abc import Callable
@@ -23,8 +26,8 @@ _log = logging.getLogger("fastregions")
 
 
 @dataclass
-class Epoch:
-    """What is measured, with the work that several measures share."""
+class MeasuredEpoch:
+    """One epoch's map, with the intermediate results that several measures share."""
 
     map: RegionMap
     previous: RegionMap | None
@@ -37,7 +40,7 @@ class Epoch:
         return visited_per_episode(self.map, part_of(self.progress, 0, 2))
 
     @cached_property
-    def kept(self) -> int | None:
+    def n_kept_patterns(self) -> int | None:
         """How many of its patterns the previous epoch had."""
         now, before = self.map, self.previous
         if before is None or (before.policy.hidden, before.n_bits) != (now.policy.hidden, now.n_bits):
@@ -57,37 +60,42 @@ class Epoch:
 
     @cached_property
     def unchanging_units(self) -> tuple[int, int]:
-        """How many units are off throughout the window, and how many on. With two kinks, off is saturated."""
-        patterns, network = self.map.patterns, self.map.policy.network
-        ever, always = (
-            np.unpackbits(each.reduce(patterns))[None] for each in (np.bitwise_or, np.bitwise_and)
-        )
+        """How many units are off throughout the window, and how many on. A saturated unit counts as off."""
+        network = self.map.policy.network
+        ever_set = np.unpackbits(np.bitwise_or.reduce(self.map.patterns))
+        always_set = np.unpackbits(np.bitwise_and.reduce(self.map.patterns))
         off = on = 0
-        for number, step in enumerate(network.steps, 1):
-            if step.activation:
-                lowest, highest = (bits[:, network.bit_ranges[number]] for bits in (always, ever))
-                steady = (lowest == highest).reshape(-1, step.width).all(axis=0)
-                is_on: Array = (
-                    lowest[0] == 1 if step.n_bits == step.width else step.activation.piece(lowest)[0][0] != 0
-                )
-                off, on = off + int((steady & ~is_on).sum()), on + int((steady & is_on).sum())
+        for number in network.hidden_layers:
+            activation = network.activations[number]
+            bits = always_set[network.bit_ranges[number]]
+            is_steady_bit = bits == ever_set[network.bit_ranges[number]]
+            is_steady = is_steady_bit.reshape(len(activation.hinges), -1).all(axis=0)
+            is_on: Array = bits == 1
+            if len(activation.hinges) > 1:
+                slopes, _ = activation.piece(bits[None])
+                is_on = slopes[0] != 0
+            off += int((is_steady & ~is_on).sum())
+            on += int((is_steady & is_on).sum())
         return off, on
 
 
 class Measure(NamedTuple):
-    compute: Callable[[Epoch], Any]  # None where it doesn't apply
-    heading: str | None = None  # in the terminal's table, if it is shown there
-    label: str | None = None  # on an axis, if its name won't do
-    meaning: str | None = None  # for the viewer, which draws the curves of those that have one
-    minor: bool = False  # shown after the others
+    """One entry of the table."""
+
+    compute: Callable[[MeasuredEpoch], Any]  # It returns None where the measure doesn't apply.
+    heading: str | None = None  # With one, the measure is a column of the terminal's table.
+    label: str | None = None  # What an axis calls it. By default, its name.
+    meaning: str | None = None  # With this sentence, the viewer draws its curve.
+    minor: bool = False  # Whether its column comes after the others.
 
 
-def _missed(epoch: Epoch) -> int | None:
-    both = epoch.map.method == "exact" and epoch.map.resolution is not None
-    return epoch.map.n_regions - epoch.map.n_sampled_regions if both else None
+def _missed(epoch: MeasuredEpoch) -> int | None:
+    if epoch.map.method != "exact" or epoch.map.resolution is None:
+        return None
+    return epoch.map.n_regions - epoch.map.n_sampled_regions
 
 
-def _plane_regions(epoch: Epoch) -> int | None:
+def _plane_regions(epoch: MeasuredEpoch) -> int | None:
     wanted = epoch.paths is not None and epoch.count_plane
     if not wanted or epoch.map.policy.state_dim != 2 or epoch.map.cell_kind != "linear":
         return None
@@ -98,32 +106,36 @@ def _plane_regions(epoch: Epoch) -> int | None:
         return None
 
 
-def _boundary_per_area(epoch: Epoch) -> float | None:
+def _boundary_per_area(epoch: MeasuredEpoch) -> float | None:
     polygons, window = epoch.map.polygons, epoch.map.window
     return boundary_length(polygons, window) / window.area if polygons else None
 
 
-def _births(epoch: Epoch) -> int | None:
-    return None if epoch.kept is None else epoch.map.n_regions - epoch.kept
+def _births(epoch: MeasuredEpoch) -> int | None:
+    return None if epoch.n_kept_patterns is None else epoch.map.n_regions - epoch.n_kept_patterns
 
 
-def _deaths(epoch: Epoch) -> int | None:
-    return None if epoch.kept is None or epoch.previous is None else epoch.previous.n_regions - epoch.kept
+def _deaths(epoch: MeasuredEpoch) -> int | None:
+    if epoch.previous is None or epoch.n_kept_patterns is None:
+        return None
+    return epoch.previous.n_regions - epoch.n_kept_patterns
 
 
-def _mean_return(epoch: Epoch, deterministic: bool) -> float | None:
+def _mean_return(epoch: MeasuredEpoch, deterministic: bool) -> float | None:
     if (played := epoch.map.trajectories) is None or played.rewards is None:
         return None
     return float(np.mean([played.rewards[rows].sum() for rows in played.episodes(deterministic)]))
 
 
-def _ratio(epoch: Epoch) -> float | None:
+def _ratio(epoch: MeasuredEpoch) -> float | None:
     played = epoch.map.trajectories
-    whole_space = played is not None and lies_on(epoch.map.window, played.states)
-    return float(np.mean(epoch.visited)) / epoch.map.n_regions if epoch.visited and whole_space else None
+    # A slice lacks most of the regions that an episode visits, so a ratio would mean nothing there.
+    if played is None or not lies_on(epoch.map.window, played.states) or not epoch.visited:
+        return None
+    return float(np.mean(epoch.visited)) / epoch.map.n_regions
 
 
-def _along(name: str, kind: str, words: str) -> Measure:
+def _path_measure(name: str, kind: str, words: str) -> Measure:
     heading = {"transitions": "transitions", "crossed_regions": "crossed", "density": "density"}.get(name)
     label = f"{name.replace('_', ' ')},\n{words}"
     return Measure(
@@ -135,9 +147,9 @@ _PATH_KINDS = {"own": "own path", "fixed": "final path", "random": "random actio
 MEASURES = {
     "n_regions": Measure(
         lambda epoch: epoch.map.n_regions,
-        "regions",
-        "generated regions",
-        "How many regions the window holds. A sampled map has only those that its grid found.",
+        heading="regions",
+        label="generated regions",
+        meaning="How many regions the window holds. A sampled map has only those that its grid found.",
     ),
     "n_sampled_regions": Measure(lambda epoch: epoch.map.n_sampled_regions, "on grid", "regions on the grid"),
     "n_missed_regions": Measure(_missed, "missed"),
@@ -155,23 +167,23 @@ MEASURES = {
     "births": Measure(_births, "births", minor=True),
     "deaths": Measure(_deaths, "deaths", minor=True),
     "return": Measure(
-        lambda epoch: _mean_return(epoch, True),
+        lambda epoch: _mean_return(epoch, deterministic=True),
         "return",
         meaning="The sum of the deterministic episode's rewards.",
     ),
-    "sampled_return": Measure(lambda epoch: _mean_return(epoch, False)),
+    "sampled_return": Measure(lambda epoch: _mean_return(epoch, deterministic=False)),
     "visited": Measure(
         lambda epoch: float(np.mean(epoch.visited)) if epoch.visited else None,
-        "visited",
-        "visited regions",
-        "How many distinct regions hold the states of a sampled episode, on average.",
+        heading="visited",
+        label="visited regions",
+        meaning="How many distinct regions hold the states of a sampled episode, on average.",
     ),
     "visited_std": Measure(lambda epoch: float(np.std(epoch.visited)) if epoch.visited else None, "±"),
     "ratio": Measure(
         _ratio, "ratio", "visited ÷ generated", "The share of the regions that an episode uses."
     ),
     **{
-        f"{name}_{kind}": _along(name, kind, words)
+        f"{name}_{kind}": _path_measure(name, kind, words)
         for kind, words in _PATH_KINDS.items()
         for name in PATH_MEASURES
     },
@@ -184,4 +196,8 @@ HEADINGS = {"epoch": "epoch"} | {
 
 
 def measure_label(name: str) -> str:
-    return (name in MEASURES and MEASURES[name].label) or name.replace("_", " ")
+    label = MEASURES[name].label if name in MEASURES else None
+    return label or name.replace("_", " ")
+
+
+Epoch = MeasuredEpoch  # TEMP-ALIAS

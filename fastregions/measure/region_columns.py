@@ -18,8 +18,8 @@ def region_table(region_map: MapSource) -> dict[str, Array]:
         region_map: A map; or a map file or its path, for its last epoch.
 
     Returns:
-        The columns that apply, by name. Each is (n_regions,), but for `K` (n_regions, outputs, state_dim)
-        and `b` (n_regions, outputs). For pandas, use the map's `to_dataframe`.
+        The columns that apply, by name. Each is (n_regions,), except that `K` is (n_regions, outputs,
+        state_dim) and `b` is (n_regions, outputs). For pandas, use the map's `to_dataframe`.
     """
     region_map = as_map(region_map)
     table = scalar_columns(region_map)
@@ -30,9 +30,13 @@ def region_table(region_map: MapSource) -> dict[str, Array]:
 
 def columns_of(region_map: RegionMap) -> list[str]:
     """The names of its table's columns, without working them out."""
-    absent = set() if region_map.method == "exact" else {"x", "y", "vertices", "elongation"}
-    absent |= set() if region_map.trajectories else {"visits"}
-    absent |= set() if region_map.cell_kind == "linear" else {"K", "b"}
+    absent = []
+    if region_map.method != "exact":
+        absent += ["x", "y", "vertices", "elongation"]
+    if not region_map.trajectories:
+        absent += ["visits"]
+    if region_map.cell_kind != "linear":
+        absent += ["K", "b"]
     return [name for name in COLUMNS if name not in absent]
 
 

@@ -14,14 +14,14 @@ def local_gain(policy: Policy, window: Window, points: Array) -> Array:
 
 
 def action_gain(policy: Policy, window: Window, points: Array) -> Array:
-    """The same for a continuous action, after its clip or tanh."""
+    """The Frobenius norm of a continuous action's derivative, which includes the head's clip or tanh."""
     states = window.states(points)
     slopes = action_slopes(policy.head, policy.output(states))
     return np.asarray(np.linalg.norm(slopes[:, :, None] * policy.jacobian(states), axis=(1, 2)))
 
 
 def difference_step(window: Window) -> float:
-    """As a share of each side: seldom across a kink, yet far above rounding."""
+    """The step of a finite difference, as a share of a side. It seldom crosses a kink, yet beats rounding."""
     bounds = np.array([window.x, window.y])
     return max(1e-8, 1e-11 * float((abs(bounds).max(axis=1) / np.ptp(bounds, axis=1)).max()))
 
@@ -31,9 +31,14 @@ def curvature(policy: Policy, window: Window, points: Array) -> Array:
 
     A surface's own bending is left out.
     """
-    step, states = difference_step(window), window.states(points)
+    step = difference_step(window)
+    states = window.states(points)
+    jacobian = policy.jacobian(states)
     nudges = np.diag(step * np.ptp([window.x, window.y], axis=1))
-    moved = [window.states(points + nudge) for nudge in nudges]
-    directions, here = np.stack([each - states for each in moved], axis=2) / step, policy.jacobian(states)
-    squares = [(((policy.jacobian(each) - here) / step @ directions) ** 2).sum(axis=(1, 2)) for each in moved]
-    return np.asarray(np.sqrt(sum(squares)))
+    neighbours = [window.states(points + nudge) for nudge in nudges]
+    tangents = np.stack([neighbour - states for neighbour in neighbours], axis=2) / step
+    squares = np.zeros(len(points))
+    for neighbour in neighbours:
+        second_derivatives = (policy.jacobian(neighbour) - jacobian) / step @ tangents
+        squares += (second_derivatives**2).sum(axis=(1, 2))
+    return np.sqrt(squares)

@@ -11,7 +11,7 @@ from ..store.reader import MapFile, MapSource, as_map
 from ..support.limits import MAX_EPISODES
 from ..support.option_tables import check_table, option
 from ..support.progress import Progress, part_of, unwatched
-from .measure_table import MEASURES, Epoch
+from .measure_table import MEASURES, MeasuredEpoch
 from .transitions import LINES, RANDOM_EPISODES, reference_paths
 
 _PANEL = "Along trajectories"
@@ -19,6 +19,8 @@ _PANEL = "Along trajectories"
 
 @dataclass(frozen=True)
 class Sampling:
+    """How many reference paths each epoch is measured along."""
+
     lines: int = option(LINES, "Random lines to measure along.", panel=_PANEL, bounds=(0, MAX_EPISODES))
     random_episodes: int = option(
         RANDOM_EPISODES,
@@ -31,7 +33,7 @@ class Sampling:
         check_table(self)
 
 
-_USUAL = Sampling()
+_DEFAULT_SAMPLING = Sampling()
 
 
 def summarize(
@@ -56,9 +58,8 @@ def summarize(
     if isinstance(maps, list | tuple):
         raise SettingsError("summarize takes one map or file. For several files, use to_dataframe.")
     region_map = as_map(maps)
-    return [
-        summary_row(Epoch(region_map, None, None if quick else reference_paths(region_map, **vars(sampling))))
-    ]
+    paths = None if quick else reference_paths(region_map, lines, random_episodes)
+    return [summary_row(MeasuredEpoch(region_map, None, paths))]
 
 
 def summarize_file(
@@ -66,20 +67,17 @@ def summarize_file(
     epochs: Sequence[int],
     quick: bool,
     progress: Progress = unwatched,
-    sampling: Sampling = _USUAL,
+    sampling: Sampling = _DEFAULT_SAMPLING,
 ) -> Iterator[dict[str, Any]]:
-    paths = None if quick else reference_paths(as_map(maps), **vars(sampling))
-    before = dict(zip(maps.epochs[1:], maps.epochs))
+    paths = None if quick else reference_paths(as_map(maps), sampling.lines, sampling.random_episodes)
+    epoch_before = dict(zip(maps.epochs[1:], maps.epochs))
     for done, epoch in enumerate(epochs):
-        previous = maps[before[epoch]] if epoch in before else None
-        yield summary_row(Epoch(maps[epoch], previous, paths, part_of(progress, done, len(epochs))))
+        previous = maps[epoch_before[epoch]] if epoch in epoch_before else None
+        yield summary_row(MeasuredEpoch(maps[epoch], previous, paths, part_of(progress, done, len(epochs))))
         progress((done + 1) / len(epochs))
 
 
-def summary_row(epoch: Epoch) -> dict[str, Any]:
-    region_map = epoch.map
-    row = stage_columns(region_map.policy.info) | {
-        "method": region_map.method,
-        "cell_kind": region_map.cell_kind,
-    }
+def summary_row(epoch: MeasuredEpoch) -> dict[str, Any]:
+    row = stage_columns(epoch.map.policy.info)
+    row |= {"method": epoch.map.method, "cell_kind": epoch.map.cell_kind}
     return row | {name: measure.compute(epoch) for name, measure in MEASURES.items()}

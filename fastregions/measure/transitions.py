@@ -18,8 +18,9 @@ from ..support.progress import Progress, share_of, unwatched
 from .bisection import PathBisector
 
 PATH_MEASURES = ("transitions", "crossed_regions", "density", "normalized_density")
-Paths = dict[str, list[Array]]
-RANDOM_EPISODES, LINES = 2, 10
+Paths = dict[str, list[Array]]  # for each kind of path, such as "own" or "lines", the states of each one
+RANDOM_EPISODES = 2
+LINES = 10
 _log = logging.getLogger("fastregions")
 
 
@@ -50,12 +51,11 @@ def _cutter(policy: Policy) -> "mapping.PathCutter | PathBisector":
 
 def _measure(
     cutter: "mapping.PathCutter | PathBisector", states: Array, units: int, progress: Progress = unwatched
-) -> dict[str, float | None]:
+) -> dict[str, Any]:
     steps = np.linalg.norm(np.diff(states, axis=0), axis=1)
-    # A pause on a boundary isn't a visit to its other side.
-    transitions, crossed = cutter.cut(
-        states[np.r_[True, steps > 0]] if steps.any() else states[[0, 0]], progress
-    )
+    # Repeated states are dropped, since a pause on a boundary isn't a visit to its other side.
+    corners = states[np.r_[True, steps > 0]] if steps.any() else states[[0, 0]]
+    transitions, crossed = cutter.cut(corners, progress)
     length = float(steps.sum())
     return {
         "transitions": transitions,
@@ -68,19 +68,22 @@ def _measure(
 
 def mean_measures(policy: Policy, paths: Paths, progress: Progress) -> dict[str, float]:
     """Each measure's mean over each kind of path, by names like `density_own`."""
-    cutter, means = _cutter(policy), {}
-    # A run's fixed path is its last epoch's own.
+    cutter = _cutter(policy)
+    # One path can be of two kinds: the run's fixed path is the last epoch's own. It is measured once.
     distinct = {path.tobytes(): path for of_kind in paths.values() for path in of_kind}
-    results, steps_done, steps = {}, 0, sum(map(len, distinct.values()))
+    steps = sum(map(len, distinct.values()))
+    steps_done = 0
+    results = {}
     for key, path in distinct.items():
-        results[key] = _measure(
-            cutter, path, sum(policy.hidden), share_of(progress, steps_done, len(path), steps)
-        )
+        path_progress = share_of(progress, steps_done, len(path), steps)
+        results[key] = _measure(cutter, path, sum(policy.hidden), path_progress)
         steps_done += len(path)
+    means = {}
     for kind, of_kind in paths.items():
         measured = [results[path.tobytes()] for path in of_kind]
         for name in PATH_MEASURES:
-            if values := [value for each in measured if (value := each[name]) is not None]:
+            values = [row[name] for row in measured if row[name] is not None]
+            if values:
                 means[f"{name}_{kind}"] = float(np.mean(values))
     return means
 

@@ -6,14 +6,14 @@ from ..episodes.trajectories import Trajectories
 from ..policy.policy import Policy
 from ..regions.region_map import RegionMap
 from ..space.window import lies_on
-from ..support.arrays import Array, as_keys, bands
+from ..support.arrays import Array, as_keys, bands, thinned
 from ..support.progress import Progress
 
 _STATES_AT_ONCE = 1 << 15
 
 
 def _counted(region_map: RegionMap, states: Array) -> Array:
-    """Those in the window, if they lie on it. A slice holds almost no state, so there all of them count."""
+    """Which states count as visits: those inside the window. A slice holds almost none, so there all do."""
     if not lies_on(region_map.window, states):
         return np.ones(len(states), bool)
     low, high = np.array([region_map.window.x, region_map.window.y]).T
@@ -32,7 +32,8 @@ def visited_per_episode(region_map: RegionMap, progress: Progress) -> list[int]:
 def distinct_per_episode(
     policy: Policy, trajectories: Trajectories, counted: Array, progress: Progress
 ) -> list[int]:
-    states, parts = trajectories.states, []
+    states = trajectories.states
+    parts = []
     for start, stop in bands(len(states), _STATES_AT_ONCE):
         parts.append(policy.patterns(states[start:stop]))
         progress(stop / len(states))
@@ -54,8 +55,8 @@ def visits_per_region(region_map: RegionMap) -> Array | None:
 
 
 def misses_episodes(region_map: RegionMap) -> bool:
-    """Whether it is a slice that has the region of no visited state."""
+    """Whether the map is a slice in which none of the visited regions appears."""
     if (played := region_map.trajectories) is None:
         return False
-    states = played.states[:: -(-len(played.states) // _STATES_AT_ONCE)]
+    states = thinned(played.states, _STATES_AT_ONCE)
     return not lies_on(region_map.window, states) and bool((region_map.locate(states) < 0).all())

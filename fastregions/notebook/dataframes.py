@@ -21,28 +21,28 @@ _ONE_SOURCE = (str, os.PathLike, MapFile)
 
 
 def paths_of(files: Any) -> list[Path]:
-    """Of map files, paths, globs, and folders with map files under them."""
-    paths = []
-    for each in files if isinstance(files, Iterable) and not isinstance(files, _ONE_SOURCE) else [files]:
-        if not isinstance(each, _ONE_SOURCE):
-            raise SettingsError(
-                f"expected map files, their paths, a folder or a glob, not a {type(each).__name__}. "
-                "For a map in memory, summarize(m) gives its statistics, and m.to_dataframe() its regions."
-            )
-        path = each.path if isinstance(each, MapFile) else Path(each)
-        found = (
-            [path]
-            if path.is_file()
-            else path.rglob("[!.]*.h5")
-            if path.is_dir()
-            else map(Path, glob.glob(str(path), recursive=True))
+    """The map files that `files` names. Each entry is an open map file, a path, a folder or a glob."""
+    if isinstance(files, _ONE_SOURCE) or not isinstance(files, Iterable):
+        files = [files]
+    return [path for entry in files for path in _matches(entry)]
+
+
+def _matches(entry: Any) -> list[Path]:
+    if not isinstance(entry, _ONE_SOURCE):
+        raise SettingsError(
+            f"expected map files, their paths, a folder or a glob, not a {type(entry).__name__}. "
+            "For a map in memory, summarize(m) gives its statistics, and m.to_dataframe() its regions."
         )
-        if not (matches := sorted(found, key=lambda match: natural_order(str(match)))):
-            raise DataError(
-                f"{path}: no map file is there. Give files, a folder, or a glob such as 'run/*/maps.h5'."
-            )
-        paths += matches
-    return paths
+    path = entry.path if isinstance(entry, MapFile) else Path(entry)
+    if path.is_file():
+        return [path]
+    names = map(str, path.rglob("[!.]*.h5")) if path.is_dir() else glob.glob(str(path), recursive=True)
+    matches = [Path(name) for name in sorted(names, key=natural_order)]
+    if not matches:
+        raise DataError(
+            f"{path}: no map file is there. Give files, a folder, or a glob such as 'run/*/maps.h5'."
+        )
+    return matches
 
 
 def to_dataframe(files: Any, *, quick: bool = False) -> pd.DataFrame:
@@ -61,10 +61,12 @@ def to_dataframe(files: Any, *, quick: bool = False) -> pd.DataFrame:
             run = {"file": str(path), "seed": as_map(maps).policy.info.seed}
             rows += [run | row for row in summarize(maps, quick=quick)]
     frame = pd.DataFrame(rows)
+    # A measure that applies to no epoch is a column of None, which should be NaN like any other gap.
     return frame.astype({name: float for name in MEASURES if frame[name].dtype == object})
 
 
 def region_frame(region_map: RegionMap) -> pd.DataFrame:
+    """`region_table` with a column for each entry of K and b, such as `K_0_1`."""
     columns = {
         "_".join([name, *map(str, index)]): values[:, *index]
         for name, values in region_table(region_map).items()

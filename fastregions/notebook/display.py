@@ -21,7 +21,8 @@ _MOST_BYTES = 8e6  # a notebook keeps what it shows
 
 def map_picture(region_map: RegionMap) -> bytes:
     panel = draw.Panel(region_map, region_map.policy.info.source, stage_text(region_map))
-    draw.map_figure([[panel]], MapStyle(), Paper(dpi=90)).savefig(file := io.BytesIO(), format="png")
+    file = io.BytesIO()
+    draw.map_figure([[panel]], MapStyle(), Paper(dpi=90)).savefig(file, format="png")
     return file.getvalue()
 
 
@@ -32,15 +33,13 @@ def policy_table(policy: Policy) -> str:
         )
         return f"<tr>{''.join(texts)}</tr>"
 
-    rows = [
-        row("th", "", policy.info.source or "Policy", "from"),
-        *(row("td", *fact) for fact in facts_of(policy)),
-    ]
+    rows = [row("th", "", policy.info.source or "Policy", "from")]
+    rows += [row("td", *fact) for fact in facts_of(policy)]
     return f"<table>{''.join(rows)}</table>"
 
 
 def viewer_frame(maps: MapFile) -> str:
-    """With as many epochs, evenly spread, as keep it small."""
+    """The viewer in an iframe. A long run is thinned to evenly spread epochs, to keep the notebook small."""
     count = min(len(maps), int(_MOST_BYTES / packed_size(as_map(maps))))
     whole = "<code>fastregions render FILE -o view.html</code>"
     if not count:
@@ -50,4 +49,6 @@ def viewer_frame(maps: MapFile) -> str:
     style = "width: 100%; height: 640px; border: 0"
     rights = 'sandbox="allow-scripts allow-downloads" allow="clipboard-write"'
     frame = f'<iframe {rights} style="{style}" srcdoc="{page}"></iframe>'
-    return frame + f"<p>{count} of {len(maps):,} maps. For all, use {whole}.</p>" * (count < len(maps))
+    if count < len(maps):
+        frame += f"<p>{count} of {len(maps):,} maps. For all, use {whole}.</p>"
+    return frame

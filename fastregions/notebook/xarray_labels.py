@@ -17,34 +17,34 @@ except ImportError:
     raise missing_extra("to_xarray", "xarray") from None
 
 
-class _Labels(xarray.backends.BackendArray):
+class _LazyLabels(xarray.backends.BackendArray):
     """Files are opened for each read, so the Dataset outlives any `with` block and can be sent to workers."""
 
     def __init__(
         self, paths: list[Path], epochs: list[int], resolution: tuple[int, int], most_regions: int
     ) -> None:
-        self._paths, self._epochs = np.array([path.absolute() for path in paths]), np.array(epochs)
-        self.shape, self.dtype = (
-            (len(paths), len(epochs), *resolution[::-1]),
-            np.min_scalar_type(most_regions - 1),
-        )
+        self._paths = np.array([path.absolute() for path in paths])
+        self._epochs = np.array(epochs)
+        self.shape = (len(paths), len(epochs), resolution[1], resolution[0])
+        self.dtype = np.min_scalar_type(most_regions - 1)
 
     def __getitem__(self, key: Any) -> Any:
         return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.BASIC, self._read)
 
     def _read(self, key: tuple[Any, ...]) -> Array:
         paths, epochs = np.atleast_1d(self._paths[key[0]]), np.atleast_1d(self._epochs[key[1]])
-        everything = np.broadcast_to(0, self.shape)
+        everything = np.broadcast_to(0, self.shape)  # takes no memory, and tells the shape of any selection
         labels = np.empty((len(paths), len(epochs), *everything[0, 0][key[2:]].shape), self.dtype)
-        for place, path in enumerate(paths):
+        for file_index, path in enumerate(paths):
             with MapFile(path) as maps:
-                for turn, epoch in enumerate(epochs.tolist()):
-                    labels[place, turn] = maps[epoch].labels[key[2:]]  # type: ignore[index]
+                for epoch_index, epoch in enumerate(epochs.tolist()):
+                    labels[file_index, epoch_index] = maps[epoch].labels[key[2:]]  # type: ignore[index]
         return labels.reshape(everything[key].shape)
 
 
 def dataset_of(paths: list[Path], many: bool) -> Any:
-    counts, grids = [], set()
+    counts = []
+    grids = set()
     for path in paths:
         with MapFile(path) as maps:
             counts.append({epoch: maps[epoch].n_regions for epoch in maps})
@@ -57,8 +57,8 @@ def dataset_of(paths: list[Path], many: bool) -> Any:
             "the files need one window, one grid and some epoch in common. Map them with a resolution, "
             "and with `batch --same-window`."
         )
-    n_regions = np.array([[own[epoch] for epoch in epochs] for own in counts])
-    labels = indexing.LazilyIndexedArray(_Labels(paths, epochs, last.resolution, int(n_regions.max())))
+    n_regions = np.array([[by_epoch[epoch] for epoch in epochs] for by_epoch in counts])
+    labels = indexing.LazilyIndexedArray(_LazyLabels(paths, epochs, last.resolution, int(n_regions.max())))
     dataset = xarray.Dataset(
         {
             "labels": xarray.Variable(("file", "epoch", "y", "x"), labels),

@@ -1,7 +1,10 @@
-"""The table of activations. The forward pass, the kernels, laws, records and the viewer all read it.
+"""The table of activations. The forward pass, the kernels, the stored record and the viewer all read it.
 
-A formula is written once, on a namespace `m` of a few functions. NumPy's is below; the kernels pass
-one that emits vector code, and the viewer one that emits JavaScript.
+To add an activation, add an entry to `KINDS`. The docstring of `ActivationKind` says what it needs.
+
+A formula is written once, as a function of a namespace `m` and the pre-activation `z`. It may use
++, -, * and /, and the functions that `NUMPY` lists below. The kernels pass a namespace that emits vector
+instructions instead, and the viewer passes one that emits JavaScript.
 """
 
 import math
@@ -31,9 +34,10 @@ NUMPY = SimpleNamespace(
 
 
 class Hinge(NamedTuple):
-    """One bit of a unit, which is set where `t = side * (z - at)` is above 0.
+    """One bit of a unit's pattern. The bit is set where `t = side * (z - at)` is above 0.
 
-    In a piecewise-linear activation it adds `weight * t` where it is set, and `leak` times that elsewhere.
+    A piecewise-linear activation is a sum over its hinges. Each adds `weight * t` where its bit is set,
+    and `leak * weight * t` elsewhere. The defaults describe ReLU.
     """
 
     side: float = 1.0
@@ -43,22 +47,35 @@ class Hinge(NamedTuple):
 
 
 class Bends(NamedTuple):
-    """Bounds on the size of the second and third derivatives, which hold everywhere but at a kink."""
+    """How much a smooth activation can curve. The tile sampler's proofs rest on these, so round them up.
+
+    Attributes:
+        second, third: Upper bounds on the absolute value of the second and third derivatives.
+        monotone: Whether the activation never decreases.
+        kinked: Whether its first or second derivative jumps at a hinge. The bounds need not hold there.
+    """
 
     second: Any = 0.0
     third: Any = 0.0
-    monotone: Any = False  # whether it never falls
-    kinked: bool = True  # at its hinges
+    monotone: Any = False
+    kinked: bool = True
 
 
 def _smooth(second: float, third: float, monotone: bool = False) -> Callable[..., Bends]:
     return lambda: Bends(second, third, monotone, kinked=False)
 
 
-class Kind(NamedTuple):
-    """A smooth kind has a `slope`, and `bends`.
+class ActivationKind(NamedTuple):
+    """One entry of the table. A smooth kind gives `slope` and `bends`. A piecewise-linear one gives `hinges`.
 
-    A piecewise-linear one is the sum of its hinges, and of z if it `passes`.
+    Attributes:
+        value: The formula of the activation.
+        slope: The formula of its derivative.
+        defaults: The usual values of its parameters. Formulas take the parameters after `z`.
+        hinges: A function of the parameters that gives a unit's bits. By default, one bit is set for z > 0.
+        passes: Whether a piecewise-linear activation is z itself plus the sum over its hinges.
+        bends: A function of the parameters that bounds the curvature.
+        allows: A function of the parameters, each an array, that says whether they make sense.
     """
 
     value: Formula
@@ -67,6 +84,7 @@ class Kind(NamedTuple):
     hinges: Callable[..., list[Hinge]] = lambda *parameters: [Hinge()]
     passes: bool = False
     bends: Callable[..., Bends] = lambda *parameters: Bends()
+    allows: Callable[..., Any] = lambda *parameters: all(np.isfinite(each).all() for each in parameters)
 
 
 _GELU_SCALE, _GELU_CUBIC = 2 * math.sqrt(2 / math.pi), 0.044715
@@ -74,7 +92,7 @@ _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 
 
 def _sigmoid(m: Any, z: Any) -> Any:
-    return 1.0 / (1.0 + m.exp(m.minimum(-z, 700.0)))
+    return 1.0 / (1.0 + m.exp(m.minimum(-z, 700.0)))  # exp overflows at 710
 
 
 def _sigmoid_slope(m: Any, z: Any) -> Any:
@@ -119,50 +137,59 @@ def _mish_slope(m: Any, z: Any) -> Any:
     return gate + z * (1.0 - gate * gate) * _sigmoid(m, z)
 
 
-_LEAKY = Kind(lambda m, z, leak: m.if_positive(z, z, leak * z), hinges=lambda leak: [Hinge(leak=leak)])
+_LEAKY = ActivationKind(
+    lambda m, z, leak: m.if_positive(z, z, leak * z), hinges=lambda leak: [Hinge(leak=leak)]
+)
 
 KINDS = {
-    "relu": Kind(lambda m, z: m.maximum(z, 0.0)),
+    "relu": ActivationKind(lambda m, z: m.maximum(z, 0.0)),
     "leaky_relu": _LEAKY._replace(defaults=(0.01,)),
     "prelu": _LEAKY._replace(defaults=(0.25,)),
-    "relu6": Kind(
+    "relu6": ActivationKind(
         lambda m, z: m.minimum(m.maximum(z, 0.0), 6.0), hinges=lambda: [Hinge(), Hinge(at=6.0, weight=-1.0)]
     ),
-    "hardtanh": Kind(
+    "hardtanh": ActivationKind(
         lambda m, z, low, high: m.minimum(m.maximum(z, low), high),
         defaults=(-1.0, 1.0),
         hinges=lambda low, high: [Hinge(at=high, weight=-1.0), Hinge(side=-1.0, at=low)],
         passes=True,
+        # An infinite limit is one that is never reached.
+        allows=lambda low, high: ((low <= high) & (low < np.inf) & (high > -np.inf)).all(),
     ),
-    "tanh": Kind(
-        lambda m, z: m.tanh(z), lambda m, z: 4.0 * _sigmoid_slope(m, 2.0 * z), bends=_smooth(0.77, 2.0, True)
+    "tanh": ActivationKind(
+        lambda m, z: m.tanh(z),
+        lambda m, z: 4.0 * _sigmoid_slope(m, 2.0 * z),
+        bends=_smooth(0.77, 2.0, monotone=True),
     ),
-    "sigmoid": Kind(_sigmoid, _sigmoid_slope, bends=_smooth(0.097, 0.125, True)),
-    "elu": Kind(_elu, _elu_slope, (1.0,), bends=lambda alpha: Bends(abs(alpha), abs(alpha), alpha >= 0)),
-    "selu": Kind(
+    "sigmoid": ActivationKind(_sigmoid, _sigmoid_slope, bends=_smooth(0.097, 0.125, monotone=True)),
+    "elu": ActivationKind(
+        _elu, _elu_slope, (1.0,), bends=lambda alpha: Bends(abs(alpha), abs(alpha), monotone=alpha >= 0)
+    ),
+    "selu": ActivationKind(
         lambda m, z: _SELU_SCALE * _elu(m, z, _SELU_ALPHA),
         lambda m, z: _SELU_SCALE * _elu_slope(m, z, _SELU_ALPHA),
-        bends=lambda: Bends(1.76, 1.76, True),
+        bends=lambda: Bends(1.76, 1.76, monotone=True),
     ),
-    "silu": Kind(
+    "silu": ActivationKind(
         lambda m, z: z * _sigmoid(m, z),
         lambda m, z: _sigmoid(m, z) + z * _sigmoid_slope(m, z),
         bends=_smooth(0.5, 0.31),
     ),
-    "gelu": Kind(
+    "gelu": ActivationKind(
         lambda m, z: z * _normal_cdf(m, z),
         lambda m, z: _normal_cdf(m, z) + z * m.exp(-0.5 * z * z) / math.sqrt(2 * math.pi),
         bends=_smooth(0.8, 0.78),
     ),
-    "gelu_tanh": Kind(
+    "gelu_tanh": ActivationKind(
         lambda m, z: z * _sigmoid(m, _gelu_gate(z)), _gelu_tanh_slope, bends=_smooth(0.8, 0.78)
     ),
-    "mish": Kind(lambda m, z: z * _mish_gate(m, z), _mish_slope, bends=_smooth(0.65, 0.59)),
-    "softplus": Kind(
+    "mish": ActivationKind(lambda m, z: z * _mish_gate(m, z), _mish_slope, bends=_smooth(0.65, 0.59)),
+    "softplus": ActivationKind(
         _softplus,
         lambda m, z, beta: _sigmoid(m, beta * z),
         (1.0,),
-        bends=lambda beta: Bends(beta / 4, 0.097 * beta * beta, True, kinked=False),
+        bends=lambda beta: Bends(beta / 4, 0.097 * beta * beta, monotone=True, kinked=False),
+        allows=lambda beta: (np.isfinite(beta) & (beta > 0)).all(),
     ),
 }
 _SPELLINGS = {name.replace("_", ""): name for name in KINDS} | {"swish": "silu"}
@@ -177,19 +204,16 @@ class Activation:
 
     @classmethod
     def of(cls, name: str, *parameters: Any) -> "Activation":
-        """Each parameter is a number or an array with one per unit. With none, the kind's usual ones."""
+        """Each parameter is a number, or an array with one for each unit. Give none for the defaults."""
         if name not in KINDS:
             raise PolicyError(f"the activation '{name}' isn't supported. Choose from: {', '.join(KINDS)}.")
         arrays = [np.ravel(values).astype(float) for values in parameters or KINDS[name].defaults]
-        if not _makes_sense(name, arrays):
+        if not _parameters_fit(KINDS[name], arrays):
             raise PolicyError(
                 f"the activation {name} can't take those parameters. "
                 "Write them like leaky_relu:0.2, elu:1, softplus:2 or hardtanh:-1:1."
             )
-        settled = (
-            values[0].item() if (values == values[0]).all() else tuple(values.tolist()) for values in arrays
-        )
-        return cls(name, tuple(settled))
+        return cls(name, tuple(map(_as_parameter, arrays)))
 
     @classmethod
     def parse(cls, text: object) -> "Activation":
@@ -201,7 +225,7 @@ class Activation:
         try:
             parameters = [float(number) for number in numbers]
         except ValueError:
-            parameters = [math.nan]
+            parameters = [math.nan]  # which `of` refuses, with examples of how to write them
         return cls.of(name, *parameters)
 
     def __str__(self) -> str:
@@ -210,7 +234,7 @@ class Activation:
         return ":".join([self.name, *map(repr, self.parameters)])
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> ActivationKind:
         return KINDS[self.name]
 
     @property
@@ -233,12 +257,15 @@ class Activation:
     def __call__(self, z: Array) -> Array:
         return np.asarray(self.kind.value(NUMPY, z, *self.arguments))
 
+    def beyond_kinks(self, z: Array) -> Array:
+        """Returns (n, hinges × units) distances: the first hinge's for every unit, and then the next's."""
+        return np.hstack([hinge.side * (z - hinge.at) for hinge in self.hinges])
+
     def bits(self, z: Array) -> Array:
-        """(n, hinges × units): each hinge's bit for all units in turn."""
-        return np.hstack([hinge.side * (z - hinge.at) > 0 for hinge in self.hinges])
+        return self.beyond_kinks(z) > 0
 
     def piece(self, bits: Array) -> tuple[Array, Array]:
-        """The slope and intercept that `bits` select of a piecewise-linear activation."""
+        """The slope and intercept of the linear piece that each unit is on, given its `bits`."""
         slope: Any = float(self.kind.passes)
         intercept: Any = 0.0
         for hinge, is_set in zip(self.hinges, np.hsplit(bits, len(self.hinges))):
@@ -254,11 +281,15 @@ class Activation:
         return np.asarray(self.kind.slope(NUMPY, z, *self.arguments))
 
 
-def _makes_sense(name: str, arrays: list[Array]) -> bool:
-    sizes = {len(values) for values in arrays} - {1}
-    if len(arrays) != len(KINDS[name].defaults) or len(sizes) > 1 or 0 in sizes:
+def _parameters_fit(kind: ActivationKind, arrays: list[Array]) -> bool:
+    widths = {len(values) for values in arrays} - {1}
+    if len(arrays) != len(kind.defaults) or len(widths) > 1 or 0 in widths:
         return False
-    if name == "hardtanh":  # a limit at infinity is never reached
-        low, high = arrays
-        return bool(((low <= high) & (low < np.inf) & (high > -np.inf)).all())
-    return all(np.isfinite(values).all() and (name != "softplus" or (values > 0).all()) for values in arrays)
+    return bool(kind.allows(*arrays))
+
+
+def _as_parameter(values: Array) -> Parameter:
+    """A single number if all units share it."""
+    if (values == values[0]).all():
+        return float(values[0])
+    return tuple(values.tolist())

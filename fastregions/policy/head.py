@@ -11,23 +11,25 @@ from .activations import NUMPY
 from .head_kinds import HEAD_KINDS, HeadKind
 
 ARRAY_FIELDS = ("low", "high", "log_std", "std_weight", "log_std_range", "sde_std", "atoms")
+SDE_EPSILON = 1e-6  # what Stable-Baselines3 adds to gSDE's variance
 
 
 @dataclass(frozen=True, eq=False)
 class Head:
-    """The deterministic action, and the spread of a stochastic policy around it.
+    """What turns the network's output into an action, and how a stochastic policy samples around that.
 
     Attributes:
-        kind: `linear` (the output itself), `clip` (to the bounds), `tanh` (then rescaled to the
-            bounds), `argmax` (of action values), `softmax` (of logits; acts by argmax),
-            `binary` (1 where the output is positive) or `beta` (the mean of a Beta distribution whose
-            two parameters are softplus + 1 of the output's halves, rescaled to the bounds or to ±1).
-        low, high: Action bounds: numbers, or (actions,).
+        kind: For continuous actions, `linear` is the output itself, `clip` clips it to the bounds, and
+            `tanh` squashes it between them. `beta` is the mean of a Beta distribution between the bounds,
+            whose two parameters are softplus + 1 of the output's two halves. For discrete actions,
+            `argmax` takes the greatest Q-value, `softmax` takes the greatest logit and can sample, and
+            `binary` is 1 wherever the output is positive.
+        low, high: The action bounds, as numbers or (actions,). For `tanh` and `beta`, they default to ±1.
         mean_clip: The output is clipped to ± this before tanh.
         groups: For several discrete choices at once, the number of options in each.
-        log_std: A Gaussian's log spread; with `std_weight`, the bias of a second output layer.
-        std_weight: That layer's weights, (actions, last hidden width).
-        log_std_range: Limits on its output.
+        log_std: A Gaussian's log standard deviation. With `std_weight`, it is that layer's bias.
+        std_weight: The weights (actions, last hidden width) of a second output layer that gives `log_std`.
+        log_std_range: The limits to which the log standard deviation is clipped.
         sde_std: gSDE's noise scales, (last hidden width, actions).
         atoms: For a distributional `argmax` (C51), the returns that each action's logits stand for.
     """
@@ -69,11 +71,11 @@ class Head:
                 f"has {n_outputs}. Choose another with --head."
             )
         n_outputs = self.width(n_outputs)
-        per_action = [(1,), (n_outputs,)]
+        per_action: list[tuple[int, ...]] = [(1,), (n_outputs,)]
         shapes: dict[str, list[tuple[int, ...]]] = {
-            "low": [*per_action],
-            "high": [*per_action],
-            "log_std": [*per_action],
+            "low": per_action,
+            "high": per_action,
+            "log_std": per_action,
             "std_weight": [(n_outputs, n_features)],
             "log_std_range": [(2,)],
             "sde_std": [(n_features, n_outputs), (n_features, 1)],
@@ -172,7 +174,7 @@ class Head:
     def std(self, features: Array) -> Array:
         """Returns the Gaussian's spread (n, actions) before squashing, for the last layer's `features`."""
         if self.sde_std is not None:
-            return np.asarray(np.sqrt(features**2 @ self.sde_std**2 + 1e-6))
+            return np.asarray(np.sqrt(features**2 @ self.sde_std**2 + SDE_EPSILON))
         if self.log_std is None:
             raise PolicyError("this policy has no Gaussian spread. Colour by action or pattern instead.")
         log_std = np.broadcast_to(self.log_std, (len(features), len(self.log_std)))

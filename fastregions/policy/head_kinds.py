@@ -33,7 +33,8 @@ class HeadKind(NamedTuple):
         ending: How the formula's result becomes the action. This also decides how a region is cut into
             pieces: where the action is clipped, where a sign changes, or where another option wins.
         formula: A function of `m` and of each of the action's outputs.
-        printed: The formula as the viewer prints it, in NumPy's syntax. `{0}` is the first output.
+        printed: The formula as the viewer prints it, where `{0}` is the first output. It may use
+            NumPy's functions without `np.`, and also `softplus` and `sigmoid`.
         outputs_per_action: With 2, the first half of the output holds every action's first argument.
         slope: The formula's derivative, which must fall as the output moves away from 0. Without one,
             the action has no gain or Lipschitz constant.
@@ -84,7 +85,7 @@ HEAD_KINDS = {
     "beta": HeadKind(
         "rescale",
         formula=_beta_mean,
-        printed="(2 * (softplus({0}) + 1) / (softplus({0}) + softplus({1}) + 2) - 1)",
+        printed="2 * (softplus({0}) + 1) / (softplus({0}) + softplus({1}) + 2) - 1",
         outputs_per_action=2,
         draw=_draw_beta,
     ),

@@ -1,8 +1,8 @@
 """The one form of a network: an ordered list of steps, each of which may read any earlier value.
 
-Value 0 is the input, and step k makes value k. A step sums its terms and its bias, then applies its
-norm and its activation, if it has them. A skip is a term without a weight, and a concatenation is
-several terms. Convolutions, average pools and BatchNorm arrive as weights.
+Values are numbered. Value 0 is the input, and step k computes value k. A step sums its terms and its bias,
+and then applies its norm and its activation, if it has them. A skip connection is a term without a weight,
+and a concatenation is several terms. Loading turns convolutions, average pools and BatchNorm into weights.
 """
 
 from collections.abc import Callable, Sequence
@@ -20,8 +20,13 @@ Layer = tuple[Array, Array]
 
 
 class Term(NamedTuple):
-    source: int
+    """One summand of a step: an earlier value times a matrix."""
+
+    source: int  # the number of that value
     weight: Array | None  # (width, the source's width), or None to add the source as it is
+
+    def times(self, values: Array) -> Array:
+        return values if self.weight is None else values @ self.weight.T
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +54,9 @@ class Norm:
         return np.asarray(self.gain * self.standardize(z)[0] + self.shift)
 
     def pull_back(self, gradient: Array, z: Array) -> Array:
-        """Turn a gradient (n, rows, width) by the norm's result into one by `z` (n, width)."""
-        standard, spread = (part[:, None] for part in self.standardize(z))
+        """Backpropagate an (n, rows, width) gradient through the norm, whose input was `z` (n, width)."""
+        standard, spread = self.standardize(z)
+        standard, spread = standard[:, None], spread[:, None]
         gradient = gradient * self.gain
         gradient = (gradient - standard * (gradient * standard).mean(axis=2, keepdims=True)) / spread
         return np.asarray(gradient - gradient.mean(axis=2, keepdims=True) if self.centred else gradient)
@@ -58,6 +64,8 @@ class Norm:
 
 @dataclass(frozen=True, eq=False)
 class Step:
+    """One layer: `activation(norm(bias + the sum of the terms))`."""
+
     terms: tuple[Term, ...]
     bias: Array
     activation: Activation | None = None
@@ -73,17 +81,23 @@ class Step:
 
     def total(self, values: Sequence[Array]) -> Array:
         total = self.bias
-        for source, weight in self.terms:
-            total = total + (values[source] if weight is None else values[source] @ weight.T)
+        for term in self.terms:
+            total = total + term.times(values[term.source])
         return total
 
 
-class Pass(NamedTuple):
-    """A forward pass. Each list has an (n, width) array per value; entry 0 is for the input and its clip."""
+class ForwardPass(NamedTuple):
+    """Each list has an (n, width) array for each value. Entry 0 is for the input and its clip."""
 
-    totals: list[Array]
-    preactivations: list[Array]
-    values: list[Array]
+    totals: list[Array]  # before the norm
+    preactivations: list[Array]  # after the norm
+    values: list[Array]  # after the activation
+
+    @classmethod
+    def starting_with(cls, inputs: Array, n_steps: int) -> "ForwardPass":
+        """Every entry holds the inputs until its step has run."""
+        count = n_steps + 1
+        return cls([inputs] * count, [inputs] * count, [inputs] * count)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +130,10 @@ class Network:
 
     @cached_property
     def order(self) -> list[tuple[int, Step]]:
-        """Each step with the value that it makes. The input clip is an ordinary step that remakes value 0."""
+        """The steps to run, each with the number of its value.
+
+        The input clip comes first, as an ordinary step that replaces value 0.
+        """
         order = list(enumerate(self.steps, 1))
         if self.input_clip is None:
             return order
@@ -125,17 +142,31 @@ class Network:
 
     @cached_property
     def hidden_order(self) -> list[tuple[int, Step]]:
-        """The part of `order` that patterns depend on."""
+        """The part of `order` that patterns depend on, which ends with the last activation."""
         last = max((place for place, (_, step) in enumerate(self.order) if step.activation), default=-1)
         return self.order[: last + 1]
 
     @cached_property
+    def activations(self) -> dict[int, Activation]:
+        """The activation of each value that has one, by the value's number. The input clip's comes last."""
+        clip_last = sorted(self.order, key=lambda entry: entry[0] == 0)
+        return {number: step.activation for number, step in clip_last if step.activation}
+
+    @cached_property
+    def hidden_layers(self) -> list[int]:
+        """The numbers of the values that users know as hidden layers."""
+        return [number for number in self.activations if number > 0]
+
+    @cached_property
     def bit_ranges(self) -> dict[int, slice]:
-        """Where each activated value's bits lie in a pattern: in order, but with the input clip's last."""
-        ranges, start = {}, 0
-        for number, step in sorted(self.order, key=lambda entry: entry[0] == 0):
-            if step.activation:
-                ranges[number] = slice(start, start := start + step.n_bits)
+        """Where the bits of each value in `activations` lie in a pattern."""
+        ranges = {}
+        start = 0
+        widths = self.widths
+        for number, activation in self.activations.items():
+            stop = start + widths[number] * len(activation.hinges)
+            ranges[number] = slice(start, stop)
+            start = stop
         return ranges
 
     @cached_property
@@ -144,9 +175,8 @@ class Network:
 
     @cached_property
     def piecewise_linear(self) -> bool:
-        return all(
-            not step.norm and (not step.activation or step.activation.piecewise_linear) for step in self.steps
-        )
+        has_norm = any(step.norm for step in self.steps)
+        return not has_norm and all(activation.piecewise_linear for activation in self.activations.values())
 
     @cached_property
     def layers(self) -> tuple[Layer, ...] | None:
@@ -177,23 +207,26 @@ class Network:
         count = 0
         for step in self.steps:
             weights = [term.weight.size for term in step.terms if term.weight is not None]
-            count += sum(weights) + step.width * bool(weights)
-            count += step.width * (1 + step.norm.centred) if step.norm else 0
-            count += step.width if step.activation and step.activation.varies_by_unit else 0
+            if weights:
+                count += sum(weights) + step.width
+            if step.norm:  # LayerNorm has a gain and a shift, and RMSNorm only a gain
+                count += 2 * step.width if step.norm.centred else step.width
+            if step.activation and step.activation.varies_by_unit:
+                count += step.width
         return count
 
-    def forward(self, inputs: Array) -> Pass:
+    def forward(self, inputs: Array) -> ForwardPass:
         """The reference forward pass, on (n, n_inputs) normalised states."""
-        made = Pass(*([inputs] * (len(self.steps) + 1) for _ in Pass._fields))
+        forward = ForwardPass.starting_with(inputs, len(self.steps))
         for number, step in self.order:
-            z = made.totals[number] = step.total(made.values)
-            z = made.preactivations[number] = step.norm(z) if step.norm else z
-            made.values[number] = step.activation(z) if step.activation else z
-        return made
+            z = forward.totals[number] = step.total(forward.values)
+            z = forward.preactivations[number] = step.norm(z) if step.norm else z
+            forward.values[number] = step.activation(z) if step.activation else z
+        return forward
 
-    def features(self, made: Pass) -> Array:
-        """What the output step reads, joined end to end. A head's spread reads the same."""
-        return np.hstack([made.values[term.source] for term in self.steps[-1].terms])
+    def features(self, forward: ForwardPass) -> Array:
+        """The values that the output layer reads, side by side. A state-dependent std reads them too."""
+        return np.hstack([forward.values[term.source] for term in self.steps[-1].terms])
 
     def linearize(
         self,
@@ -201,11 +234,16 @@ class Network:
         piece: Callable[[int, Activation], tuple[Array, Array]],
         totals: Sequence[Array] = (),
     ) -> tuple[Array, Array]:
-        """The output's gradient by the input (count, outputs, n_inputs), and its intercept (count, outputs).
+        """The network as `count` affine maps, by backpropagation, since policies have few outputs.
 
-        `piece` gives a value's activation as slopes and intercepts, each (count, width). Norms need a
-        forward pass's `totals`, and make the intercept meaningless. This works from the output back,
-        since policies have fewer outputs than hidden units.
+        Args:
+            count: The number of states or regions.
+            piece: Given a value's number and activation, it returns the slopes and the intercepts that
+                stand in for the activation, each (count, width).
+            totals: Those of a forward pass. Only norms need them, and they make the intercept meaningless.
+
+        Returns:
+            The Jacobians (count, outputs, n_inputs), and the intercepts (count, outputs).
         """
         gradients = {len(self.steps): np.eye(self.n_outputs)[None]}  # one for all, until an activation
         offsets = np.zeros((count, self.n_outputs))
@@ -222,17 +260,15 @@ class Network:
             rows = gradient.reshape(-1, step.width)  # one matrix product, rather than `count` small ones
             offsets += (rows @ step.bias).reshape(gradient.shape[:2])
             for source, weight in step.terms:
-                part = (
-                    gradient
-                    if weight is None
-                    else (rows @ weight).reshape(*gradient.shape[:2], weight.shape[1])
-                )
+                part = gradient
+                if weight is not None:
+                    part = (rows @ weight).reshape(*gradient.shape[:2], weight.shape[1])
                 gradients[source] = gradients[source] + part if source in gradients else part
         return np.broadcast_to(gradients[0], (*offsets.shape, self.n_inputs)), offsets
 
     def cut_short(self, n_layers: int) -> "Network":
         """The steps up to its `n_layers`-th activation, whose values become the output."""
-        last = [number for number, step in enumerate(self.steps, 1) if step.activation][n_layers - 1]
+        last = self.hidden_layers[n_layers - 1]
         output = Step((Term(last, None),), np.zeros(self.widths[last]))
         return replace(self, steps=(*self.steps[:last], output))
 
@@ -241,14 +277,15 @@ def _check_step(step: Step, number: int, widths: list[int]) -> None:
     if not step.terms or not all(0 <= term.source < number for term in step.terms):
         raise PolicyError(f"layer {number} must read the input or earlier layers.")
     for source, weight in step.terms:
-        shape = (widths[source],) * 2 if weight is None else weight.shape
+        shape = (widths[source], widths[source]) if weight is None else weight.shape
         if 0 in shape or shape != (*step.bias.shape, widths[source]):
             raise PolicyError(
                 f"layer {number}'s shapes don't match: it gets {widths[source]} input(s), with weights "
                 f"{shape} and bias {step.bias.shape}. Weights are (out, in), with one bias per row."
             )
     per_unit = [step.norm.gain, step.norm.shift] if step.norm else []
-    per_unit += [each for each in step.activation.arguments if np.ndim(each)] if step.activation else []
+    if step.activation:
+        per_unit += [values for values in step.activation.arguments if np.ndim(values)]
     if any(values.shape != step.bias.shape for values in per_unit):
         raise PolicyError(f"layer {number}'s norm or activation doesn't have one parameter for each unit.")
     if step.norm and not 0 <= step.norm.epsilon < np.inf:

@@ -15,7 +15,7 @@ class Normalizer:
     Attributes:
         mean: (state_dim,) in raw state units.
         std: (state_dim,) positive, with any epsilon already added.
-        clip: The limit on normalised values, or None. It adds two bits an input to each pattern.
+        clip: The limit on normalised values, or None. It adds two bits for each input to a pattern.
     """
 
     mean: Array
@@ -23,10 +23,8 @@ class Normalizer:
     clip: float | None = None
 
     def __post_init__(self) -> None:
-        for name in ("mean", "std"):
-            object.__setattr__(
-                self, name, real_array(getattr(self, name), f"the normaliser's {name}").ravel()
-            )
+        object.__setattr__(self, "mean", real_array(self.mean, "the normaliser's mean").ravel())
+        object.__setattr__(self, "std", real_array(self.std, "the normaliser's std").ravel())
         if self.mean.shape != self.std.shape or (self.std <= 0).any():
             raise PolicyError("the normaliser needs one positive std for each mean. Check its source.")
         if self.clip is not None:
@@ -36,5 +34,5 @@ class Normalizer:
 
 
 def normalized(normalizer: Normalizer | None, states: Array) -> Array:
-    """The network's inputs. The clip is left to the network, whose first step it is."""
+    """The network's inputs, before the clip, which the network applies as its first step."""
     return (states - normalizer.mean) / normalizer.std if normalizer else states

@@ -12,9 +12,9 @@ from ..support.arrays import Array, real_array
 from .activations import Activation
 from .head import Head
 from .info import VALUE_ITSELF, PolicyInfo
-from .network import Layer, Network, Pass
+from .network import ForwardPass, Layer, Network
 from .normalizer import Normalizer, normalized
-from .rounding import pattern_bits
+from .rounding import kink_distances
 
 _VALUES_AT_ONCE = 1 << 18
 
@@ -27,7 +27,7 @@ class Policy:
         network: The function from normalised states to outputs. What is inside it is internal.
         normalizer: What scales the state first, or None.
         head: What turns the output into an action.
-        info: What its file said besides: `source`, `epoch`, `env`, bounds and so on.
+        info: What else its file recorded: `source`, `epoch`, `env`, bounds and so on.
     """
 
     network: Network
@@ -92,9 +92,9 @@ class Policy:
             activations = [Activation.parse(name) for name in activation]
         else:
             activations = [Activation.parse(activation)] * (len(checked) - 1)
-        return cls(
-            Network.stack(checked, activations), normalizer, head if isinstance(head, Head) else Head(head)
-        )
+        if not isinstance(head, Head):
+            head = Head(head)
+        return cls(Network.stack(checked, activations), normalizer, head)
 
     @property
     def layers(self) -> tuple[Layer, ...]:
@@ -125,11 +125,13 @@ class Policy:
     def activation(self) -> str:
         """The activation's name, or a comma-separated name per layer where they differ."""
         names = [str(activation) for activation in self.activations]
-        return ",".join(names) if len(set(names)) > 1 else names[0] if names else "none"
+        if len(set(names)) == 1:
+            return names[0]
+        return ",".join(names) or "none"
 
     @property
     def n_parameters(self) -> int:
-        """Weights and biases, once BatchNorm, convolutions and adjacent dense layers are multiplied out."""
+        """The number of weights and biases, with BatchNorm and convolutions written as dense layers."""
         return self.network.n_parameters
 
     @property
@@ -139,7 +141,7 @@ class Policy:
 
     @property
     def n_bits(self) -> int:
-        """A pattern's length: a bit per hidden unit, and two per clipped input or unit with two kinks."""
+        """A pattern's length: one bit for each hidden unit, but two for a clipped input or a clipped unit."""
         return self.network.n_bits
 
     @property
@@ -170,7 +172,7 @@ class Policy:
         Returns:
             (n, outputs).
         """
-        return _evaluate(self, states, lambda made: made.values[-1])
+        return _evaluate(self, states, lambda forward: forward.values[-1])
 
     def std(self, states: Any) -> Array:
         """A Gaussian head's spread, before any squashing.
@@ -181,12 +183,12 @@ class Policy:
         Returns:
             (n, actions), or (n, 1) if they share one.
         """
-        return _evaluate(self, states, lambda made: self.head.std(self.network.features(made)))
+        return _evaluate(self, states, lambda forward: self.head.std(self.network.features(forward)))
 
     def jacobian(self, states: Any) -> Array:
-        """The derivative of `output` by the raw state.
+        """The derivative of `output` with respect to the raw state.
 
-        On a boundary, it is that of the side with a clear bit.
+        On a boundary between regions, it is the derivative on the side where the unit is off.
 
         Args:
             states: (n, state_dim) raw states.
@@ -195,17 +197,17 @@ class Policy:
             (n, outputs, state_dim).
         """
 
-        def gradient(made: Pass) -> Array:
+        def gradient(forward: ForwardPass) -> Array:
             def piece(number: int, activation: Activation) -> tuple[Array, Array]:
-                return activation.slope(made.preactivations[number]), np.zeros(())
+                return activation.slope(forward.preactivations[number]), np.zeros(())
 
-            return self.network.linearize(len(made.values[0]), piece, made.totals)[0]
+            return self.network.linearize(len(forward.values[0]), piece, forward.totals)[0]
 
         by_inputs = _evaluate(self, states, gradient, self.network.n_outputs)
         return by_inputs / self.normalizer.std if self.normalizer else by_inputs
 
     def patterns(self, states: Any) -> Array:
-        """The activation pattern of each state. A unit that is zero but for rounding is off.
+        """The activation pattern of each state. A unit that is within rounding error of zero counts as off.
 
         Args:
             states: (n, state_dim) raw states.
@@ -213,9 +215,8 @@ class Policy:
         Returns:
             (n, ceil(n_bits / 8)) uint8, as `np.packbits` packs.
         """
-        return np.concatenate(
-            [np.packbits(pattern_bits(self.network, rows), axis=1) for rows in _batches(self, states)]
-        )
+        bits = (kink_distances(self.network, inputs) > 0 for inputs in _batches(self, states))
+        return np.concatenate([np.packbits(batch, axis=1) for batch in bits])
 
     def _repr_html_(self) -> str:
         return notebook_views.provider.policy_table(self)
@@ -234,8 +235,10 @@ def describe_network(policy: Policy) -> str:
     """Its activations, and what else sets it apart from a plain stack: "relu + LayerNorm + skips"."""
     steps = policy.network.steps
     norms = dict.fromkeys(step.norm.name for step in steps if step.norm)
-    joined = any([term.source for term in step.terms] != [before] for before, step in enumerate(steps))
-    return " + ".join([policy.activation, *norms, *["skips or branches"] * joined])
+    parts = [policy.activation, *norms]
+    if any([term.source for term in step.terms] != [before] for before, step in enumerate(steps)):
+        parts.append("skips or branches")
+    return " + ".join(parts)
 
 
 def action_width(policy: Policy) -> int:
@@ -256,18 +259,20 @@ def checked_states(policy: Policy, states: Any) -> Array:
 
 
 def output_and_features(policy: Policy, states: Any) -> tuple[Array, Array]:
-    """What a head samples from."""
+    """The output, and the last hidden values, from which some heads work out their std."""
     network = policy.network
-    both = _evaluate(policy, states, lambda made: np.hstack([made.values[-1], network.features(made)]))
+    both = _evaluate(
+        policy, states, lambda forward: np.hstack([forward.values[-1], network.features(forward)])
+    )
     return both[:, : network.n_outputs], both[:, network.n_outputs :]
 
 
 def _batches(policy: Policy, states: Any, copies: int = 1) -> Iterator[Array]:
-    """Normalised states, few enough at a time to bound the memory of `copies` forward passes."""
+    """The normalised states, in batches that bound the memory of `copies` forward passes."""
     inputs = normalized(policy.normalizer, checked_states(policy, states))
     rows = max(256 // copies, 1, _VALUES_AT_ONCE // (copies * sum(policy.network.widths)))
     return (inputs[start : start + rows] for start in range(0, max(len(inputs), 1), rows))
 
 
-def _evaluate(policy: Policy, states: Any, read: Callable[[Pass], Array], copies: int = 1) -> Array:
+def _evaluate(policy: Policy, states: Any, read: Callable[[ForwardPass], Array], copies: int = 1) -> Array:
     return np.concatenate([read(policy.network.forward(rows)) for rows in _batches(policy, states, copies)])

@@ -1,5 +1,6 @@
 """Array types, and the checks made once where users' numbers come in."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -33,15 +34,15 @@ def real_array(
     if ndim is not None and array.ndim != ndim:
         raise error(f"{name} must have {ndim} dimension(s), but its shape is {array.shape}.")
     if np.isnan(array).any() or (finite and np.isinf(array).any()):
-        remedy = (
-            "If training diverged, use an earlier checkpoint." if error is PolicyError else "Remove them."
-        )
+        remedy = "Remove them."
+        if error is PolicyError:
+            remedy = "If training diverged, use an earlier checkpoint."
         raise error(f"{name} holds NaN or infinite values. {remedy}")
     return array
 
 
 def as_keys(patterns: Array) -> Array:
-    """Rows of packed bits as scalars that sort in byte order."""
+    """View each row of packed bits as one scalar, so that rows can be sorted, searched and hashed."""
     if patterns.shape[1] == 0:
         patterns = np.zeros((len(patterns), 1), np.uint8)
     return np.ascontiguousarray(patterns).view(f"V{patterns.shape[1]}").ravel()
@@ -57,4 +58,15 @@ def find_rows(table: Array, patterns: Array) -> Array:
 
 
 def bands(height: int, rows: int) -> Iterator[tuple[int, int]]:
+    """Split `range(height)` into (start, stop) pairs of at most `rows` each."""
     return ((first, min(first + rows, height)) for first in range(0, height, rows))
+
+
+def grid_points(x: Any, y: Any) -> Array:
+    """Every pair of an `x` and a `y`, as (len(y) * len(x), 2), with x changing fastest."""
+    return np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
+
+
+def thinned(rows: Array, most: int) -> Array:
+    """At most `most` of the rows, evenly spaced."""
+    return rows[:: math.ceil(len(rows) / most)]

@@ -1,4 +1,8 @@
-"""Tell a damaged file from a fault of ours. Only other people's parsers are excused for failing."""
+"""Tell a damaged file from a bug of ours.
+
+Only another library's parser may fail with any exception and have it reported as damage. Our own code checks
+what it is given, so that fuzzing finds our bugs.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +21,7 @@ def damaged(cause: str) -> PolicyError:
 
 @contextmanager
 def parsing() -> Iterator[None]:
-    """Around one call of a library on a file's bytes: they fail on damage in every way there is."""
+    """Wrap one call of a library on a file's bytes. Parsers meet damage with every kind of exception."""
     try:
         yield
     except FastRegionsError:
@@ -28,7 +32,7 @@ def parsing() -> Iterator[None]:
 
 @contextmanager
 def following(what: str) -> Iterator[None]:
-    """Around one operation that a file asks for, on arguments that are the file's word."""
+    """Wrap one operation of a file's graph, whose arguments come from the file and may be nonsense."""
     try:
         yield
     except FastRegionsError:
@@ -41,7 +45,7 @@ def following(what: str) -> Iterator[None]:
 
 
 def structured(content: Any, shape: type[Shape]) -> Shape:
-    """Parsed JSON, or the like, as the dataclass or type `shape`, with every field's type checked."""
+    """Convert parsed JSON to the dataclass or type `shape`, checking the type of every field."""
     try:
         return msgspec.convert(content, shape)
     except msgspec.ValidationError as error:

@@ -18,22 +18,23 @@ MAX_CHECKPOINT_BYTES = 2 * 1024**3
 MAX_EPISODES = MAX_STEPS = 100_000
 DESCENTS = 20_000  # for an estimate of a box's regions
 MAX_PIECES = 5_000_000
-_NEVER_REFUSED = 32 << 20
+_NEVER_REFUSED = 32 * 2**20  # bytes
 _OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 @cache  # reading these files would add a tenth to a 4096² map's time
 def _group_limit(own_groups: Path, groups: Path) -> float:
-    """The least that this process's control group or any above it allows, as a container or SLURM sets it."""
+    """The memory limit of a container or SLURM job: the lowest of this process's cgroup and its parents."""
     limits = [math.inf]
     with suppress(OSError):
         for line in own_groups.read_text().splitlines():
             _, controllers, group = line.split(":", 2)
-            if controllers and "memory" not in controllers.split(","):
+            if not controllers:  # cgroup v2
+                root, name = groups, "memory.max"
+            elif "memory" in controllers.split(","):  # cgroup v1
+                root, name = groups / "memory", "memory.limit_in_bytes"
+            else:
                 continue
-            root, name = (
-                (groups / "memory", "memory.limit_in_bytes") if controllers else (groups, "memory.max")
-            )
             inner = Path(group.lstrip("/"))
             for folder in (inner, *inner.parents):
                 with suppress(OSError, ValueError):  # absent, or "max"
@@ -50,6 +51,7 @@ def _address_space_left() -> float:
 
 
 def require_memory(n_bytes: float, what: str, remedy: str) -> None:
+    """Refuse at once what would not fit in memory, instead of letting the system kill the process later."""
     if n_bytes < _NEVER_REFUSED or sys.platform == "win32":
         return
     memory, whose = min(

@@ -1,41 +1,39 @@
-"""Keep a notice from being repeated for every file of a run."""
+"""Hold back log messages that would only repeat themselves, or confuse."""
 
 import logging
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+_log = logging.getLogger("fastregions")
 
 
-@contextmanager
-def each_notice_once() -> Iterator[None]:
-    """In this thread, let only the first message of each wording through, whatever it names."""
-    log, thread = logging.getLogger("fastregions"), threading.get_ident()
+def each_notice_once() -> AbstractContextManager[None]:
+    """In this thread, show only the first message of each format string, whichever file it names."""
     seen = set()
 
     def is_new(record: logging.LogRecord) -> bool:
-        if record.thread != thread:
-            return True
         repeated = record.msg in seen
         seen.add(record.msg)
         return not repeated
 
-    log.addFilter(is_new)
-    try:
-        yield
-    finally:
-        log.removeFilter(is_new)
+    return _filtered(is_new)
+
+
+def no_notices() -> AbstractContextManager[None]:
+    """In this thread, show no messages. This is for trying out settings that the user didn't give."""
+    return _filtered(lambda record: False)
 
 
 @contextmanager
-def no_notices() -> Iterator[None]:
-    """In this thread, while settings are tried that the user didn't give."""
-    log, thread = logging.getLogger("fastregions"), threading.get_ident()
+def _filtered(allows: Callable[[logging.LogRecord], bool]) -> Iterator[None]:
+    thread = threading.get_ident()
 
-    def is_anothers(record: logging.LogRecord) -> bool:
-        return record.thread != thread
+    def passes(record: logging.LogRecord) -> bool:
+        return record.thread != thread or allows(record)
 
-    log.filters.insert(0, is_anothers)  # first, so that a silenced notice doesn't count as seen
+    _log.filters.insert(0, passes)  # The innermost runs first, so a silenced message doesn't count as seen.
     try:
         yield
     finally:
-        log.removeFilter(is_anothers)
+        _log.removeFilter(passes)

@@ -29,7 +29,7 @@ def printable(text: object) -> str:
     """Spell out control characters, which could otherwise drive a terminal."""
     if (whole := str(text)).isprintable():
         return whole
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in whole)
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in whole)
 
 
 def csv_lines(rows: Iterable[Iterable[Any]]) -> str:

@@ -13,12 +13,12 @@ from typing import TypeVar
 
 from .option_tables import checked_number
 
-Task = TypeVar("Task")
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 def thread_count(requested: int | None = None) -> int:
-    """The request, else the environment's, else the cores that this process may use."""
+    """The number requested. Without one, the environment variables decide, and then the available cores."""
     if requested is not None:
         return int(checked_number("threads", requested, 1, math.inf))
     for name in ("FASTREGIONS_THREADS", "NUMBA_NUM_THREADS"):
@@ -28,7 +28,7 @@ def thread_count(requested: int | None = None) -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def map_in_order(work: Callable[[Task], Result], tasks: Iterable[Task], threads: int) -> Iterator[Result]:
+def map_in_order(work: Callable[[Item], Result], tasks: Iterable[Item], threads: int) -> Iterator[Result]:
     """Like `map`, on threads, holding only a few results at a time."""
     if threads == 1:
         yield from map(work, tasks)
