@@ -2,13 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-bounds test-lowest lint bench bench-quick wheel-check
+.PHONY: demo test test-browser test-manual test-bounds test-lowest lint bench bench-quick wheel-check
 
 demo: .venv/.installed
 	$(BIN)/fastregions demo --force
 
 test: .venv/.installed-dev
-	$(BIN)/pytest --numprocesses=2
+	$(BIN)/pytest --numprocesses=2 -m "not browser and not manual"
+
+test-browser: .venv/.installed-dev
+	$(BIN)/pytest --numprocesses=2 -m browser
+
+test-manual: .venv/.installed-dev
+	$(BIN)/pytest --numprocesses=2 -m manual
 
 # Kernels check no bounds, so a slip in one would otherwise show only by luck.
 test-bounds: .venv/.installed-dev
@@ -22,11 +28,12 @@ test-bounds: .venv/.installed-dev
 test-lowest:
 	PYTHON=$(PYTHON) bash .ci/check-lowest
 
-lint: .venv/.installed-dev
+lint: .venv/.installed-dev node_modules/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy fastregions
 	$(BIN)/lint-imports --no-cache
+	npm run --silent lint
 
 bench: .venv/.installed-dev
 	$(BIN)/python benchmarks/run.py
@@ -47,3 +54,7 @@ $(BIN)/python:
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.[dev]'
 	touch .venv/.installed $@
+
+node_modules/.installed: package.json
+	npm install --silent --no-audit --no-fund
+	touch $@
