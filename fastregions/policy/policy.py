@@ -11,7 +11,7 @@ from ..support import notebook_views
 from ..support.arrays import Array, real_array
 from .activations import Activation
 from .head import Head
-from .info import VALUE_ITSELF, PolicyInfo
+from .info import PolicyInfo
 from .network import ForwardPass, Layer, Network
 from .normalizer import Normalizer, normalized
 from .rounding import kink_distances
@@ -248,7 +248,7 @@ def action_width(policy: Policy) -> int:
 
 def gives_values(policy: Policy) -> bool:
     """Whether it was loaded as a critic."""
-    return policy.info.evidence.get("head", "").startswith(VALUE_ITSELF)
+    return policy.info.is_critic  # TEMP-ALIAS
 
 
 def checked_states(policy: Policy, states: Any) -> Array:
