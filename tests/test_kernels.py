@@ -11,7 +11,7 @@ from support import SQUARE, check_map, lines_policy, random_layers, random_polic
 
 import fastregions as fr
 from fastregions.kernels import buffers
-from fastregions.kernels.exact import square_driver
+from fastregions.kernels.exact import cell_stack, square_driver
 from fastregions.kernels.sampling import sampling_driver
 
 seeds = st.integers(0, 10**6)
@@ -201,8 +201,9 @@ def test_threads_change_nothing(activation, method):
 def test_tiny_buffers_and_colliding_hashes_change_nothing(activation, method, monkeypatch):
     policy = random_policy([20, 70], activation=activation, normalizer=fr.Normalizer([0, 0], [1, 1], 0.8))
     expected = fr.map_regions(policy, SQUARE, (90, 50), method)
-    for name, size in (("FRAMES", 1), ("VERTICES", 4), ("REGIONS_PER_TASK", 1)):
-        monkeypatch.setattr(square_driver, name, size)
+    monkeypatch.setattr(cell_stack, "FIRST_CELLS", 1)
+    monkeypatch.setattr(cell_stack, "FIRST_VERTICES", 4)
+    monkeypatch.setattr(square_driver, "REGIONS_PER_TASK", 1)
     for name in ("PATTERNS", "RUNS", "CACHE_BYTES", "SPOOL_BYTES"):
         monkeypatch.setattr(sampling_driver, name, 1)
     monkeypatch.setattr(buffers, "HASH_MASK", 0)

@@ -1,75 +1,82 @@
-"""Cut pieces by a policy's head, so that its choice or its saturation is the same all over each."""
-
-from typing import NamedTuple
+"""Cut pieces by a policy's head, so that its choice, or its saturation, is the same all over each."""
 
 import numpy as np
 
-from ..kernels.exact.cases import Cases
-from ..kernels.exact.piece_driver import cases_of, divided
+from ..kernels.exact.cases import Cases, Subdivision, cases_of, divide
 from ..kernels.exact.piece_values import hold_at_limits
-from ..kernels.exact.polygon_stack import Pieces
-from ..policy.head import Head, saturation_limits
+from ..policy.head import Head, clip_limits, saturation_limits
 from ..support.arrays import Array
+from ..support.polygons import Polygons
 
-
-class Decided(NamedTuple):
-    pieces: Pieces  # their values are still the output
-    parents: Array
-    # (pieces, components): each choice; or -1, 0 or 1 for an action at its low limit, free, or at
-    # its high one
-    cases: Array
+_SIDES = np.array([0, -1, 1])  # of the cases of `_saturation_cases`
 
 
 class HeadCutter:
+    """The head as a set of cases for each component of the action: each choice, or each continuous action.
+
+    Attributes:
+        is_constant_at_limits: Whether a saturated action is exactly constant, as under a clip. A squashed
+            one only comes close to its limit.
+    """
+
     def __init__(self, head: Head, n_outputs: int) -> None:
-        self._head, units = head, np.eye(n_outputs + 1)
-        self._limits = np.empty((2, n_outputs))
-        self._limits[0], self._limits[1] = saturation_limits(head)
-        if head.kind == "binary":
-            self._components = [cases_of([-row[None], row[None]], [[False], [True]]) for row in units[:-1]]
+        self._is_discrete = head.discrete
+        self._n_components = len(head.option_counts(n_outputs)) or n_outputs
+        self._components: list[Cases] = []
+        self.is_constant_at_limits = False
+        # A condition is a row of weights on (*outputs, 1), so it is a sum of multiples of these rows.
+        identity = np.eye(n_outputs + 1)
+        outputs, one = identity[:-1], identity[-1]
+        if head.picks_option:
+            choices = np.split(outputs, np.cumsum(head.option_counts(n_outputs))[:-1])
+            self._components = [_argmax_cases(options) for options in choices]
         elif head.discrete:
-            groups = np.split(units[:-1], np.cumsum(head.groups or [0])[:-1])
-            self._components = [_greatest_of(group) for group in groups]
-        else:
+            self._components = [_sign_cases(output) for output in outputs]
+        elif head.saturates or head.mean_clip:
+            limits = saturation_limits(head)
+            self._low, self._high = (np.full(n_outputs, limit, float) for limit in limits)
             self._components = [
-                _between(row, units[-1], *limits) for row, limits in zip(units, self._limits.T)
+                _saturation_cases(output, one, low, high)
+                for output, low, high in zip(outputs, self._low, self._high)
             ]
-        self._is_needed = head.discrete or bool(np.isfinite(self._limits).any())
+            self.is_constant_at_limits = np.array_equal(limits, clip_limits(head))
 
-    def cut(self, pieces: Pieces) -> Decided:
-        parents, cases = (
-            np.arange(len(pieces.areas)),
-            np.zeros((len(pieces.areas), len(self._components)), np.int64),
-        )
-        for index, component in enumerate(self._components if self._is_needed else ()):
-            pieces, origins, own = divided(pieces, component)
-            parents, cases = parents.take(origins), cases.take(origins, axis=0)
-            cases[:, index] = own if self._head.discrete else _SIDES.take(own)
-        return Decided(pieces, parents, cases)
+    def cut(self, pieces: Polygons) -> Subdivision:
+        """Cut pieces whose values are the output. An output that is clipped is replaced by its limit.
 
-    def clipped(self, decided: Decided) -> Array:
-        """The values of a continuous output, with each limit in place of an output that is clipped to it."""
-        head, values = self._head, decided.pieces.values
-        if head.kind != "clip" and (head.mean_clip is None or head.mean_clip > self._limits[1, 0]):
-            return values
-        values = values.copy()
-        hold_at_limits(values, decided.cases, self._limits)
-        return values
+        The result's `cases` are (pieces, components). For a choice, that is the option chosen. For a
+        continuous action it is -1 at the low limit, 1 at the high limit, and 0 in between.
+        """
+        parents = np.arange(len(pieces))
+        cases = np.zeros((len(pieces), self._n_components), np.int64)
+        for index, component in enumerate(self._components):
+            pieces, sources, met = divide(pieces, component)
+            parents = parents.take(sources)
+            cases = cases.take(sources, axis=0)
+            cases[:, index] = met if self._is_discrete else _SIDES.take(met)
+        if self.is_constant_at_limits:
+            hold_at_limits(pieces.values, cases, self._low, self._high)  # in the copy that `divide` made
+        return Subdivision(pieces, parents, cases)
 
 
-_SIDES = np.array([0, -1, 1])
+def _sign_cases(output: Array) -> Cases:
+    """The output is 0 or less, or it is above 0."""
+    return cases_of([-output[None], output[None]], is_strict=[[False], [True]])
 
 
-def _greatest_of(options: Array) -> Cases:
-    """As in argmax, a tie goes to the first."""
-    others = [np.delete(np.arange(len(options)), option) for option in range(len(options))]
-    conditions = [options[option] - options[rest] for option, rest in enumerate(others)]
-    return cases_of(conditions, [(rest < option).tolist() for option, rest in enumerate(others)])
+def _argmax_cases(options: Array) -> Cases:
+    """A case for each option, in which its output is the greatest. As in argmax, a tie goes to the first."""
+    conditions, is_strict = [], []
+    for option in range(len(options)):
+        rivals = np.delete(np.arange(len(options)), option)
+        conditions.append(options[option] - options[rivals])
+        is_strict.append((rivals < option).tolist())
+    return cases_of(conditions, is_strict)
 
 
-def _between(value: Array, one: Array, low: float, high: float) -> Cases:
-    """In the order of `_SIDES`."""
-    above_low = value - low * one if np.isfinite(low) else one
-    below_high = high * one - value if np.isfinite(high) else one
+def _saturation_cases(output: Array, one: Array, low: float, high: float) -> Cases:
+    """The output is between its limits, at or below the low one, or at or above the high one."""
+    above_low = output - low * one if np.isfinite(low) else one
+    below_high = high * one - output if np.isfinite(high) else one
     conditions = [np.array([above_low, below_high]), -above_low[None], np.array([above_low, -below_high])]
-    return cases_of(conditions, [[True, True], [False], [True, False]])
+    return cases_of(conditions, is_strict=[[True, True], [False], [True, False]])

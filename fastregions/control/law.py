@@ -1,4 +1,4 @@
-"""The action's own partition of a window."""
+"""A policy's explicit control law: its regions, cut again wherever the head changes the action's formula."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 
 from ..errors import PolicyError, SettingsError
-from ..kernels.exact.piece_driver import in_window, output_pieces
+from ..kernels.exact.piece_driver import on_rectangle
+from ..mapping.exact_regions import output_pieces
 from ..policy.policy import Policy, action_width, describe_network
 from ..regions.laws import affine_laws
-from ..regions.polygons import Polygons
 from ..regions.shared_corners import feature_collection, welded
 from ..space.window import Window, curved_surface, square_plane
 from ..store.reader import MapSource, as_map
 from ..support.arrays import Array, find_rows
 from ..support.limits import MAX_REGIONS
+from ..support.polygons import INTERCEPT, Polygons
 from ..support.threads import thread_count
 from .head_cutter import HeadCutter
 
-_SAME_LAW = 1e-10  # of the largest change that a coefficient makes across the window
+_SAME_LAW = 1e-10  # as a share of a coefficient's largest effect on the window
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,7 +28,7 @@ class ControlLaw:
     """A window in convex pieces, on each of which the action is one choice or one affine law.
 
     Attributes:
-        policy, window: What was cut.
+        policy, window: The policy, and the window of states that was cut.
         polygons: The pieces' outlines, in the order of their regions.
         region: (pieces,) the region of the map that each lies in; -1 if a sampled map missed it.
         action: For a discrete policy, each piece's choice: (pieces,), or (pieces, choices). Else None.
@@ -51,7 +52,7 @@ class ControlLaw:
 
     @property
     def shares(self) -> dict[int | tuple[int, ...], float]:
-        """Each discrete action's share of the window. Of several choices at once, only those that occur."""
+        """Each discrete action's share of the window. For several choices, only combinations that occur."""
         if self.action is None:
             return {}
         if self.action.ndim == 1:
@@ -67,22 +68,28 @@ class ControlLaw:
 
     @property
     def n_saturated_regions(self) -> int | None:
-        """The regions in which every action is at its limit throughout."""
+        """The number of regions in which every action is at its limit throughout."""
         if self.saturated is None:
             return None
-        return len(np.setdiff1d(self.region, np.r_[-1, self.region[~self.saturated.all(axis=1)]]))
+        partly_free = self.region[~self.saturated.all(axis=1)]
+        return len(np.setdiff1d(self.region[self.region >= 0], partly_free))
 
     @cached_property
     def n_laws(self) -> int:
-        """The distinct choices, or distinct pairs of K and b."""
+        """The number of distinct choices, or of distinct pairs of K and b."""
         if self.K is None or self.b is None:
             return sum(share > 0 for share in self.shares.values())
+        # Laws are compared by how they change across the window, their value at its centre, and their
+        # gains on the inputs that it holds constant.
         plane = square_plane(self.window)
-        effects = np.dstack([self.K * abs(plane[:2]).sum(axis=0), self.K @ plane[2] + self.b])
-        held = self.K[:, :, ~plane[:2].any(axis=0)]
-        columns = np.dstack([effects, held]).reshape(len(self.K), -1)
+        changes = self.K * abs(plane[:2]).sum(axis=0)
+        at_centre = self.K @ plane[2] + self.b
+        held_gains = self.K[:, :, ~plane[:2].any(axis=0)]
+        columns = np.dstack([changes, at_centre, held_gains]).reshape(len(self.K), -1)
         sizes = np.maximum(abs(columns).max(axis=0), 1e-300)
-        return len(np.unique(np.round(columns / sizes / _SAME_LAW) + 0.0, axis=0))
+        return len(
+            np.unique(np.round(columns / sizes / _SAME_LAW) + 0.0, axis=0)
+        )  # + 0.0 makes -0.0 equal 0.0
 
     @property
     def __geo_interface__(self) -> dict[str, Any]:
@@ -94,12 +101,14 @@ class ControlLaw:
 
 
 def piece_columns(law: ControlLaw, pieces: Array) -> dict[str, Array]:
+    """The arrays that this law has, for the chosen pieces, under the names that exports use."""
     named = {"region": law.region, "area": law.polygons.areas, "action": law.action}
     named |= {"K": law.K, "b": law.b, "saturated": law.saturated}
     return {name: values[pieces] for name, values in named.items() if values is not None}
 
 
 def piece_rows(law: ControlLaw, pieces: Array) -> list[dict[str, Any]]:
+    """The same as plain Python values, in a dict for each piece."""
     columns = piece_columns(law, pieces)
     return [dict(zip(columns, row)) for row in zip(*(values.tolist() for values in columns.values()))]
 
@@ -111,9 +120,8 @@ def has_exact_law(policy: Policy, window: Window) -> bool:
 def require_exact_law(policy: Policy, window: Window) -> None:
     if not policy.piecewise_linear:
         raise PolicyError(
-            f"a {describe_network(policy)} network isn't piecewise linear, "
-            f"so its action has no exact pieces. "
-            "Draw it with --color action or action-gain."
+            f"a {describe_network(policy)} network isn't piecewise linear, so its action has no exact "
+            "pieces. Draw it with --color action or action-gain."
         )
     if policy.head.atoms is not None:
         raise PolicyError(
@@ -127,7 +135,7 @@ def control_law(region_map: MapSource, *, threads: int | None = None) -> Control
     """Cut a map's regions by the policy's head: by its choice, or by where it saturates.
 
     Args:
-        region_map: Of a piecewise-linear policy on a flat window.
+        region_map: A map of a piecewise-linear policy on a flat window.
         threads: By default, all cores. The result doesn't depend on it.
 
     Returns:
@@ -142,31 +150,39 @@ def control_law(region_map: MapSource, *, threads: int | None = None) -> Control
 def law_on(
     policy: Policy, window: Window, threads: int | None, max_regions: int, numbering: Array | None = None
 ) -> ControlLaw:
-    """The cut is made again, since carrying the output along costs far less than
-    working it out afterwards.
+    """The control law on a window. Regions get the numbers of their rows in `numbering`, if that is given.
+
+    The window is cut afresh, since carrying the output along costs far less than working it out afterwards.
     """
     require_exact_law(policy, window)
+    head = policy.head
     regions, patterns = output_pieces(policy, window, thread_count(threads), max_regions)
-    cutter, head = HeadCutter(policy.head, policy.network.n_outputs), policy.head
-    pieces, parents, cases = decided = cutter.cut(regions)
-    is_as_cut = numbering is None or np.array_equal(numbering, patterns)
-    region = parents if is_as_cut else find_rows(np.asarray(numbering), patterns)[parents]
-    polygons = in_window(pieces, window)
+    cutter = HeadCutter(head, policy.network.n_outputs)
+    pieces, parents, cases = cutter.cut(regions)
+    region = parents
+    if numbering is not None and not np.array_equal(numbering, patterns):
+        region = find_rows(np.asarray(numbering), patterns)[parents]
+    polygons = on_rectangle(pieces, window.x, window.y)
     if head.discrete:
-        action = cases if head.groups or head.kind == "binary" else cases[:, 0]
-        return ControlLaw(policy, window, polygons, region, action)
-    values = cutter.clipped(decided)
+        is_one_choice = head.picks_option and not head.groups
+        return ControlLaw(policy, window, polygons, region, action=cases[:, 0] if is_one_choice else cases)
     if policy.state_dim == 2:
-        gains, offsets = in_states(values, window)
-    else:  # the plane doesn't show the gains across it
-        gains, offsets = (each[parents] for each in affine_laws(policy, patterns))
-        is_clipped = (cases != 0) & (values is not pieces.values)
-        gains[is_clipped], offsets[is_clipped] = 0.0, values[:, 2][is_clipped]
-    return ControlLaw(policy, window, polygons, region, None, gains, offsets, cases)
+        gains, offsets = _laws_from_values(pieces.values, window)
+    else:  # a slice doesn't show the gains across it, so they come from the patterns
+        gains, offsets = affine_laws(policy, patterns)
+        gains, offsets = gains[parents], offsets[parents]
+        if cutter.is_constant_at_limits:
+            is_held = cases != 0
+            gains[is_held] = 0.0
+            offsets[is_held] = pieces.values[:, INTERCEPT][is_held]
+    return ControlLaw(policy, window, polygons, region, K=gains, b=offsets, saturated=cases)
 
 
-def in_states(values: Array, window: Window) -> tuple[Array, Array]:
-    """Pieces' values as (K, b) on 2-D states."""
+def _laws_from_values(values: Array, window: Window) -> tuple[Array, Array]:
+    """Change the variables of pieces' values from (u, v) to a 2-D state. Returns (K, b)."""
     plane = square_plane(window)
-    gains = values[:, :2].transpose(0, 2, 1).reshape(-1, 2) @ np.linalg.inv(plane[:2]).T + 0.0
-    return gains.reshape(len(values), -1, 2), values[:, 2] - (gains @ plane[2]).reshape(len(values), -1)
+    n_pieces = len(values)
+    slopes = values[:, :INTERCEPT].transpose(0, 2, 1).reshape(-1, 2)
+    gains = slopes @ np.linalg.inv(plane[:2]).T + 0.0  # + 0.0 turns -0.0 into 0.0
+    offsets = values[:, INTERCEPT] - (gains @ plane[2]).reshape(n_pieces, -1)
+    return gains.reshape(n_pieces, -1, 2), offsets

@@ -1,4 +1,4 @@
-"""Simulate a loop from every pixel: where each start ends, how long that takes, and its return."""
+"""Simulate a closed loop from every pixel: where each start ends, how long that takes, and its return."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from ..support.threads import map_in_order
 from .equilibrium import Equilibrium, distances_to
 from .flow import Flow
 
+# The values of `Outcomes.basin` that aren't an equilibrium's index.
 MOVING, TERMINATED, DIVERGED, ELSEWHERE = -1, -2, -3, -4
 OTHER_ENDS = {
     MOVING: "still moving",
@@ -21,9 +22,10 @@ OTHER_ENDS = {
     DIVERGED: "diverged",
     ELSEWHERE: "at rest elsewhere",
 }
-_AT_REST, _FAR = 1e-10, 1e6  # a move, and a distance, in units of the window
-_LAST_SHARE = 0.1  # of the steps, which a start must spend near its end
-_VALUES_KEPT, _MOST_AT_ONCE = 1 << 23, 4096
+_AT_REST = 1e-10  # a step this short, in units of the window, ends a trajectory
+_FAR = 1e6  # so does this distance from the window's centre
+_SETTLED_SHARE = 0.1  # one that is still moving has settled if this share of its steps are near its end
+_VALUES_PER_BATCH, _STARTS_PER_BATCH = 1 << 23, 4096  # the most of each
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,66 +64,83 @@ def simulate(
     threads: int,
     progress: Progress,
 ) -> Outcomes:
-    (width, height), window = size, flow.window
-    require_memory(
-        width * height * 24 * (flow.policy.state_dim + 3), "the outcomes", "Use a lower resolution."
-    )
-    x, y = pixel_centres(window.x, width), pixel_centres(window.y, height)
-    starts = window.states(np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2))
-    rows = int(np.clip(_VALUES_KEPT // (steps * starts.shape[1] + 1), 64, _MOST_AT_ONCE))
-    batches, parts = [starts[first:last] for first, last in bands(len(starts), rows)], []
-    for done in map_in_order(partial(_run, flow, steps, radius), batches, threads):
-        parts.append(done)
-        progress(len(parts) / len(batches))
-    end, basin, time, returns = map(np.concatenate, zip(*parts))
-    resting = np.flatnonzero((basin != TERMINATED) & ~np.isnan(time))
-    nearest = np.full(len(resting), radius)
-    for index, each in enumerate(equilibria):
-        for shape in each.extent or [each.state[None]]:
-            distances = distances_to(shape / flow.spans, end[resting] / flow.spans)
-            basin[resting[distances < nearest]], nearest = index, np.minimum(nearest, distances)
+    """Run `steps` steps from each pixel of a (width, height) grid. Within `radius` counts as near."""
+    width, height = size
+    state_dim = flow.policy.state_dim
+    require_memory(width * height * 24 * (state_dim + 3), "the outcomes", "Use a lower resolution.")
+    x, y = pixel_centres(flow.window.x, width), pixel_centres(flow.window.y, height)
+    starts = flow.window.states(np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2))
+    batch_size = int(np.clip(_VALUES_PER_BATCH // (steps * state_dim + 1), 64, _STARTS_PER_BATCH))
+    batches = [starts[first:last] for first, last in bands(len(starts), batch_size)]
+    results = []
+    for result in map_in_order(partial(_run_batch, flow, steps, radius), batches, threads):
+        results.append(result)
+        progress(len(results) / len(batches))
+    end, basin, time, returns = map(np.concatenate, zip(*results))
+
+    # A trajectory that has settled belongs to the nearest equilibrium, if one is within the radius.
+    settled = np.flatnonzero((basin != TERMINATED) & ~np.isnan(time))
+    nearest = np.full(len(settled), radius)
+    for index, equilibrium in enumerate(equilibria):
+        for shape in equilibrium.extent or [equilibrium.state[None]]:
+            distances = distances_to(shape / flow.spans, end[settled] / flow.spans)
+            basin[settled[distances < nearest]] = index
+            nearest = np.minimum(nearest, distances)
     time[basin == MOVING] = np.nan
-    basin, time = basin.reshape(height, width), time.reshape(height, width)
-    return Outcomes(
-        x,
-        y,
-        end.reshape(height, width, -1),
-        basin,
-        time,
-        None if np.isnan(returns).all() else returns.reshape(height, width),
-    )
+    grid = (height, width)
+    returns_grid = None if np.isnan(returns).all() else returns.reshape(grid)
+    return Outcomes(x, y, end.reshape(*grid, -1), basin.reshape(grid), time.reshape(grid), returns_grid)
 
 
 @np.errstate(all="ignore")
-def _run(flow: Flow, steps: int, radius: float, starts: Array) -> tuple[Array, Array, Array, Array]:
-    """A start that has come to rest is dropped, and earns its last reward for the steps that are left."""
-    count, scale, centre = len(starts), 1 / flow.spans, flow.states(np.array([[0.5, 0.5]]))
-    end, basin, returns = starts.copy(), np.full(count, MOVING), np.zeros(count)
-    last_step, states, playing, earned = np.full(count, steps), starts, np.arange(count), np.zeros(count)
-    history = [(playing, starts)]
+def _run_batch(flow: Flow, steps: int, radius: float, starts: Array) -> tuple[Array, Array, Array, Array]:
+    """Returns (end, basin, time, returns) as `Outcomes` has them, but with no equilibrium assigned yet.
+
+    A trajectory that has come to rest is stepped no further, and earns its last reward for the steps left.
+    """
+    count = len(starts)
+    scale = 1 / flow.spans
+    centre = flow.states(np.array([[0.5, 0.5]]))
+
+    def distances(first: Array, second: Array) -> Array:
+        gaps = (first - second) * scale
+        return np.asarray(np.sqrt(np.einsum("nd,nd->n", gaps, gaps)))
+
+    end = starts.copy()
+    basin = np.full(count, MOVING)
+    returns = np.zeros(count)
+    last_step = np.full(count, steps)
+    running = np.arange(count)  # the trajectories that `states` and `earned` belong to
+    states = starts
+    earned = np.zeros(count)
+    history = [(running, states)]
     for step in range(1, steps + 1):
         following, rewards, terminated = flow.step(states)
         earned = earned + (np.nan if rewards is None else rewards)
-        history.append((playing, following))
-        is_lost = ~(_lengths((following - centre) * scale) < _FAR)
-        is_over = np.zeros(len(states), bool) if terminated is None else terminated
-        is_done, states = is_lost | is_over | (_lengths((following - states) * scale) < _AT_REST), following
-        if is_done.any():
-            done, rests = playing[is_done], ~(is_lost | is_over)
-            to_come = 0.0 if rewards is None else np.where(rests, rewards * (steps - step), 0.0)
-            end[done], last_step[done], returns[done] = states[is_done], step, (earned + to_come)[is_done]
-            basin[done] = np.select([is_over, is_lost], [TERMINATED, DIVERGED], ELSEWHERE)[is_done]
-            states, playing, earned = states[~is_done], playing[~is_done], earned[~is_done]
-            if not len(playing):
-                break
-    end[playing], returns[playing] = states, earned
-    time = np.zeros(count)
+        history.append((running, following))
+        has_diverged = ~(distances(following, centre) < _FAR)  # so NaN counts too
+        has_ended = np.zeros(len(states), bool) if terminated is None else terminated
+        is_done = has_diverged | has_ended | (distances(following, states) < _AT_REST)
+        states = following
+        if not is_done.any():
+            continue
+        done = running[is_done]
+        to_come = (
+            0.0 if rewards is None else np.where(has_diverged | has_ended, 0.0, rewards * (steps - step))
+        )
+        end[done] = states[is_done]
+        last_step[done] = step
+        returns[done] = (earned + to_come)[is_done]
+        basin[done] = np.select([has_ended, has_diverged], [TERMINATED, DIVERGED], ELSEWHERE)[is_done]
+        running, states, earned = running[~is_done], states[~is_done], earned[~is_done]
+        if not len(running):
+            break
+    end[running] = states
+    returns[running] = earned
+
+    time = np.zeros(count)  # the step after the last one that was far from the trajectory's end
     for step, (rows, visited) in enumerate(history):
-        time[rows[_lengths((visited - end.take(rows, axis=0)) * scale) > radius]] = step + 1
-    has_settled = (basin == ELSEWHERE) | ((basin == MOVING) & (time <= (1 - _LAST_SHARE) * steps))
+        time[rows[distances(visited, end.take(rows, axis=0)) > radius]] = step + 1
+    has_settled = (basin == ELSEWHERE) | ((basin == MOVING) & (time <= (1 - _SETTLED_SHARE) * steps))
     time = np.select([basin == TERMINATED, has_settled], [last_step, time], np.nan)
     return end, basin, time, returns
-
-
-def _lengths(vectors: Array) -> Array:
-    return np.asarray(np.sqrt(np.einsum("nd,nd->n", vectors, vectors)))

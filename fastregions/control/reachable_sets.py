@@ -1,97 +1,144 @@
-"""The states that are in a convex target after a number of steps."""
+"""The states of a window that are in a convex target after a number of steps: a backward reachable set.
+
+The window is stepped forward as pieces, and the last step's pieces are clipped to the target. On the way, any
+part that no sequence of actions could bring to the target is dropped.
+"""
 
 import logging
-from collections.abc import Iterator
+import math
 from typing import Any
 
 import numpy as np
 
 from ..errors import LimitError, SettingsError
-from ..kernels.exact.cases import Cases
-from ..kernels.exact.piece_driver import cases_of, divided, join, part, take, too_many_pieces
-from ..kernels.exact.polygon_stack import Pieces
+from ..kernels.exact.cases import Cases, cases_of, divide
+from ..kernels.exact.piece_driver import on_rectangle, square_piece
 from ..policy.head import saturation_limits
 from ..policy.policy import Policy, action_width
-from ..support.arrays import Array, bands, real_array
+from ..regions.outlines import turned_right
+from ..space.window import Window, square_plane
+from ..support.arrays import Array, real_array
 from ..support.limits import require_memory
+from ..support.polygons import (
+    INTERCEPT,
+    ROUNDING,
+    U_SLOPE,
+    V_SLOPE,
+    Polygons,
+    in_parts,
+    join_polygons,
+    subset,
+)
 from ..support.progress import Progress
 from ..support.threads import map_in_order
 from .dynamics import Dynamics
-from .loop_step import Stepper
+from .loop_step import Stepper, too_many_pieces
 
-_AT_ONCE, _TASKS, _SHARED_FROM = 4096, 16, 512  # pieces
-_SURVEYED = 256
-_MOST_DIRECTIONS, _MARGIN = 6, 1e-9
-_TIE = 100  # times the tolerance
+_PIECES_WORTH_SHARING, _N_TASKS = 512, 16
+_PIECES_SAMPLED = 256  # at each step of the estimate
+_BYTES_PER_PIECE = 400
+_MOST_TARGET_NORMALS, _MOST_ACTION_NORMALS = 8, 6  # that shape a backward bound
+_BOUND_MARGIN = 1e-9  # for rounding, as a share of a bound's terms
+_TIE = 100  # a state within this many times its rounding of an edge may be on either side
+_HUGE = 1e100
 _log = logging.getLogger("fastregions")
 
 
+def states_reaching(
+    stepper: Stepper, window: Window, corners: Any, steps: int, threads: int, progress: Progress
+) -> Polygons:
+    """The states of the window that, after exactly `steps` steps, are in the polygon with these corners."""
+    corners = convex_corners(corners)
+    search = _ReachSearch(stepper, _backward_bounds(stepper.policy, stepper.dynamics, corners, steps))
+    pieces = search.reach(square_piece(square_plane(window)), threads, progress)
+    warn_of_ties(pieces, corners)
+    return on_rectangle(pieces, window.x, window.y)
+
+
 def convex_corners(corners: Any) -> Array:
-    """Counter-clockwise. They may be given in any order."""
+    """Check that points in any order are a convex polygon's corners, and sort them counter-clockwise."""
     points = real_array(corners, "the target's corners", error=SettingsError)
     if points.ndim != 2 or points.shape[1] != 2:
         raise SettingsError(f"the target must be (n, 2) corners of a convex polygon, not {points.shape}.")
     points = np.unique(points, axis=0)
     centred = (points - points.mean(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-300)
     order = np.argsort(np.arctan2(centred[:, 1], centred[:, 0]))
-    sides = np.roll(centred[order], -1, axis=0) - centred[order]
-    turns = sides[:, 0] * np.roll(sides[:, 1], -1) - sides[:, 1] * np.roll(sides[:, 0], -1)
-    if len(points) < 3 or turns.min() < -1e-12 or turns.max() <= 1e-12:
+    edges = np.roll(centred[order], -1, axis=0) - centred[order]
+    left_turns = edges[:, 0] * np.roll(edges[:, 1], -1) - edges[:, 1] * np.roll(edges[:, 0], -1)
+    if len(points) < 3 or left_turns.min() < -1e-12 or left_turns.max() <= 1e-12:
         raise SettingsError(
             "the target must be convex, and have an area. Give the parts of any other one by one."
         )
     return np.asarray(points[order])
 
 
-def _outward_normals(corners: Array) -> Array:
-    return np.asarray((np.roll(corners, -1, axis=0) - corners) @ [[0, -1], [1, 0]])
+def _target_half_planes(corners: Array) -> tuple[Array, Array]:
+    """(normals, limits) such that the target is where `normals @ state <= limits`."""
+    normals = turned_right(np.roll(corners, -1, axis=0) - corners)
+    return normals, (normals * corners).sum(axis=1)
 
 
-def _action_range(policy: Policy, dynamics: Dynamics) -> Array | None:
-    """(2, inputs): bounds on the action as the dynamics get it."""
-    head, width = policy.head, action_width(policy)
-    if head.discrete and dynamics.encode and dynamics.matrix is not None:
-        counts = np.full(width, 2) if head.kind == "binary" else np.array(head.groups or [width])
-        n_inputs = dynamics.matrix.shape[1] - 3
-        return np.array([np.zeros(n_inputs), counts - 1 if n_inputs == len(counts) else np.ones(n_inputs)])
-    bounds = np.array([np.broadcast_to(limit, width) for limit in saturation_limits(head)])
+def _action_bounds(policy: Policy, n_inputs: int) -> Array | None:
+    """(2, n_inputs): the least and greatest action as the dynamics take it, or None if it is unbounded."""
+    if policy.head.discrete:
+        counts = np.array(policy.head.option_counts(policy.network.n_outputs))
+        is_one_hot = n_inputs != len(counts)
+        return np.array([np.zeros(n_inputs), np.ones(n_inputs) if is_one_hot else counts - 1])
+    bounds = np.array(
+        [np.broadcast_to(limit, action_width(policy)) for limit in saturation_limits(policy.head)]
+    )
     return bounds if np.isfinite(bounds).all() else None
 
 
+def _thinned(rows: Array, most: int) -> Array:
+    """At most that many rows, evenly spaced."""
+    return rows[:: math.ceil(len(rows) / most)]
+
+
 @np.errstate(all="ignore")
-def hopeful_states(policy: Policy, dynamics: Dynamics, corners: Array, steps: int) -> list[Cases | None]:
-    """For each number of steps that are left: a polygon that holds all states from
-    which any actions could hit.
+def _backward_bounds(policy: Policy, dynamics: Dynamics, corners: Array, steps: int) -> list[Cases | None]:
+    """Entry k is a polygon outside which no actions can reach the target in k steps, or None if unknown.
+
+    Entry 0 is the target itself. Under `next = A @ state + B @ action + c` with bounded actions, the states
+    after k steps form a zonotope about `A**k @ state + drift`. It can meet the target only if the two overlap
+    along every direction, and each direction that is tried gives a half-plane.
     """
-    normals = _outward_normals(corners)
-    hopeful: list[Cases | None] = [cases_of([np.column_stack([-normals, (normals * corners).sum(axis=1)])])]
-    if dynamics.matrix is None or (bounds := _action_range(policy, dynamics)) is None:
-        return hopeful + [None] * steps
+    normals, limits = _target_half_planes(corners)
+    bounds: list[Cases | None] = [cases_of([np.column_stack([-normals, limits])])]
+    if dynamics.matrix is None:
+        return bounds + [None] * steps
     a, b, c = dynamics.matrix[:, :2], dynamics.matrix[:, 2:-1], dynamics.matrix[:, -1]
-    power, drift, pushes = np.eye(2), np.zeros(2), np.zeros((2, 0))
+    actions = _action_bounds(policy, b.shape[1])
+    if actions is None:
+        return bounds + [None] * steps
+    power = np.eye(2)
+    drift = np.zeros(2)
+    generators = np.zeros((2, 0))
     for _ in range(steps):
-        drift = drift + power @ (b @ bounds.mean(axis=0) + c)
-        pushes, power = np.hstack([pushes, power @ b * np.ptp(bounds, axis=0) / 2]), a @ power
-        sides = pushes.T[:: -(-pushes.shape[1] // _MOST_DIRECTIONS)] @ [[0, -1], [1, 0]]
-        directions = np.vstack([normals[:: -(-len(normals) // 8)], sides, -sides])
-        reach = (directions @ (corners - drift).T).max(axis=1) + abs(directions @ pushes).sum(axis=1)
-        slack = _MARGIN * (
-            abs(directions) @ (abs(corners).max(axis=0) + abs(drift) + abs(pushes).sum(axis=1))
-        )
-        weights = np.column_stack([-directions @ power, reach + slack])
-        hopeful.append(cases_of([weights]) if abs(weights).max() < 1e100 else None)
-    return hopeful
+        drift = drift + power @ (b @ actions.mean(axis=0) + c)
+        generators = np.hstack([generators, power @ b * np.ptp(actions, axis=0) / 2])
+        power = a @ power
+        action_normals = turned_right(_thinned(generators.T, _MOST_ACTION_NORMALS))
+        directions = np.vstack([_thinned(normals, _MOST_TARGET_NORMALS), action_normals, -action_normals])
+        support = (directions @ (corners - drift).T).max(axis=1) + abs(directions @ generators).sum(axis=1)
+        sizes = abs(corners).max(axis=0) + abs(drift) + abs(generators).sum(axis=1)
+        weights = np.column_stack([-directions @ power, support + _BOUND_MARGIN * (abs(directions) @ sizes)])
+        bounds.append(cases_of([weights]) if abs(weights).max() < _HUGE else None)
+    return bounds
 
 
-def warn_of_ties(pieces: Pieces, corners: Array) -> None:
-    """States that converge on the target's edge end up nearer to it than float64 can tell."""
-    normals, values = _outward_normals(corners), pieces.values
-    doubts = _TIE * values[:, 3] @ abs(normals).T
-    small = np.flatnonzero(((abs(values[:, 0]) + abs(values[:, 1])) <= _TIE * values[:, 3]).any(axis=1))
-    sizes = abs(values[small, :3] @ normals.T - np.outer([0, 0, 1], (normals * corners).sum(axis=1))).sum(
-        axis=1
-    )
-    if share := pieces.areas[small[(sizes <= doubts[small]).any(axis=1)]].sum() / 4:
+def warn_of_ties(pieces: Polygons, corners: Array) -> None:
+    """Warn if states converge on the target's edge, until float64 can't tell which side of it they are on."""
+    normals, limits = _target_half_planes(corners)
+    values = pieces.values
+    doubts = _TIE * values[:, ROUNDING]
+    spreads = abs(values[:, U_SLOPE]) + abs(values[:, V_SLOPE])
+    converged = np.flatnonzero((spreads <= doubts).any(axis=1))
+    heights = values[converged, :ROUNDING] @ normals.T  # above each edge, in terms of (u, v, 1)
+    heights[:, INTERCEPT] -= limits
+    is_on_edge = abs(heights).sum(axis=1) <= doubts[converged] @ abs(normals).T
+    share = pieces.areas[converged[is_on_edge.any(axis=1)]].sum() / 4
+    if share:
         _log.warning(
             "%.2g%% of the window ends within rounding of the target's edge, and is counted as inside. "
             "Move that edge off the equilibrium, or use fewer steps.",
@@ -99,69 +146,85 @@ def warn_of_ties(pieces: Pieces, corners: Array) -> None:
         )
 
 
-class Reacher:
-    def __init__(self, stepper: Stepper, hopeful: list[Cases | None], max_pieces: int) -> None:
-        self._stepper, self._hopeful, self._most = stepper, hopeful, max_pieces
+class _ReachSearch:
+    """Steps pieces forward within the backward bounds. `steps_left` always counts those still to be taken."""
 
-    def _pruned(self, pieces: Pieces, left: int) -> Pieces:
-        cases = self._hopeful[left]
-        return pieces if cases is None else divided(pieces, cases).pieces
+    def __init__(self, stepper: Stepper, bounds: list[Cases | None]) -> None:
+        self._stepper = stepper
+        self._bounds = bounds
+        self._max_pieces = stepper.max_pieces
 
-    def _advanced(self, pieces: Pieces, left: int) -> Pieces:
-        if not len(pieces.areas):
+    def reach(self, start: Polygons, threads: int, progress: Progress) -> Polygons:
+        """Step until there are enough pieces to share among threads, and then finish each share."""
+        steps_left = len(self._bounds) - 1
+        pieces = self._pruned(start, steps_left)
+        while steps_left and len(pieces) < _PIECES_WORTH_SHARING:
+            pieces = self._advanced(pieces, steps_left)
+            steps_left -= 1
+        if steps_left:
+            self._refuse_if_hopeless(pieces, steps_left)
+        if not len(pieces):
+            progress(1.0)
+            return pieces
+        shares = list(in_parts(pieces, math.ceil(len(pieces) / _N_TASKS)))
+        results = []
+        for result in map_in_order(lambda share: self._finish(share, steps_left), shares, threads):
+            results.append(result)
+            if sum(map(len, results)) > self._max_pieces:
+                raise too_many_pieces(self._max_pieces)
+            progress(len(results) / len(shares))
+        return join_polygons(results)
+
+    def _pruned(self, pieces: Polygons, steps_left: int) -> Polygons:
+        bound = self._bounds[steps_left]
+        return pieces if bound is None else divide(pieces, bound).pieces
+
+    def _advanced(self, pieces: Polygons, steps_left: int) -> Polygons:
+        """The pieces one step later."""
+        if not len(pieces):
             return pieces
         following = self._stepper.step(pieces).pieces
-        if not abs(following.values).max() < 1e100:
+        if not abs(following.values).max() < _HUGE:
             raise LimitError("the loop diverges beyond float64 from some states. Use fewer steps.")
-        return self._pruned(following, left - 1)
+        return self._pruned(following, steps_left - 1)
 
-    def _finish(self, task: tuple[Pieces, int]) -> Pieces:
-        """Depth first, so that only a few thousand pieces of each step are held."""
-        waiting, finished, count = [task], [], 0
+    def _finish(self, start: Polygons, steps_left: int) -> Polygons:
+        """Take the remaining steps depth first, so that only a few thousand pieces of each step are held."""
+        waiting = [(start, steps_left)]
+        finished = []
+        n_finished = 0
         while waiting:
-            pieces, left = waiting.pop()
-            if not left or not len(pieces.areas):
-                finished.append(pieces)
-                if (count := count + len(pieces.areas)) > self._most:
-                    raise too_many_pieces(self._most)
-            else:
-                waiting += [(each, left - 1) for each in _in_parts(self._advanced(pieces, left), _AT_ONCE)][
-                    ::-1
-                ]
-        return join(finished)
+            pieces, steps_left = waiting.pop()
+            if steps_left and len(pieces):
+                following = self._advanced(pieces, steps_left)
+                parts = list(in_parts(following)) or [following]
+                waiting += [(part, steps_left - 1) for part in reversed(parts)]
+                continue
+            finished.append(pieces)
+            n_finished += len(pieces)
+            if n_finished > self._max_pieces:
+                raise too_many_pieces(self._max_pieces)
+        return join_polygons(finished)
 
-    def _refuse_hopeless(self, pieces: Pieces, left: int) -> None:
-        """Follow a random few at each step, each of which stands for many."""
-        rng, weight = np.random.default_rng(0), 1.0
-        for remaining in range(left, 0, -1):
-            if (count := len(pieces.areas)) > _SURVEYED:
-                pieces, weight = (
-                    take(pieces, rng.choice(count, _SURVEYED, replace=False)),
-                    weight * count / _SURVEYED,
-                )
+    def _refuse_if_hopeless(self, pieces: Polygons, steps_left: int) -> None:
+        """Estimate the number of pieces by following a random sample, each of which stands for `weight`."""
+        rng = np.random.default_rng(0)
+        weight = 1.0
+        for remaining in range(steps_left, 0, -1):
+            if len(pieces) > _PIECES_SAMPLED:
+                weight = weight * len(pieces) / _PIECES_SAMPLED
+                pieces = subset(pieces, rng.choice(len(pieces), _PIECES_SAMPLED, replace=False))
             pieces = self._advanced(pieces, remaining)
-            if (estimate := weight * len(pieces.areas)) > 1.25 * self._most:
-                raise too_many_pieces(
-                    self._most, f"about {estimate:,.0f} after {len(self._hopeful) - remaining} steps, over"
-                )
-        require_memory(400 * weight * len(pieces.areas), "the pieces", "Use fewer steps or a smaller window.")
-
-    def reach(self, start: Pieces, threads: int, progress: Progress) -> Pieces:
-        left = len(self._hopeful) - 1
-        pieces = self._pruned(start, left)
-        while left and len(pieces.areas) < _SHARED_FROM:
-            pieces, left = self._advanced(pieces, left), left - 1
-        if left:
-            self._refuse_hopeless(pieces, left)
-        tasks = [(each, left) for each in _in_parts(pieces, -(-len(pieces.areas) // _TASKS))]
-        parts = []
-        for done in map_in_order(self._finish, tasks, threads):
-            parts.append(done)
-            if sum(len(each.areas) for each in parts) > self._most:
-                raise too_many_pieces(self._most)
-            progress(len(parts) / len(tasks))
-        return join(parts)
+            estimate = weight * len(pieces)
+            if estimate > 1.25 * self._max_pieces:
+                n_steps = len(self._bounds) - remaining
+                raise too_many_pieces(self._max_pieces, f"about {estimate:,.0f} after {n_steps} steps, over")
+        n_bytes = _BYTES_PER_PIECE * weight * len(pieces)
+        require_memory(n_bytes, "the pieces", "Use fewer steps or a smaller window.")
 
 
-def _in_parts(pieces: Pieces, size: int) -> Iterator[Pieces]:
-    return (part(pieces, *rows) for rows in bands(max(len(pieces.areas), 1), max(size, 1)))
+hopeful_states = _backward_bounds  # TEMP-ALIAS
+
+
+def Reacher(stepper, bounds, max_pieces):  # type: ignore[no-untyped-def]  # TEMP-ALIAS
+    return _ReachSearch(stepper, bounds)

@@ -1,7 +1,8 @@
-"""Share a cutting tree among threads.
+"""Share a binary tree of cuts among threads.
 
-A task is the nodes from `path` on, within its ancestor at depth `floor`. One that fills its buffers hands
-back the rest as new tasks, so no thread waits while there is work.
+A node is named by its *path*: a byte for each split above it, 0 for the negative side and 1 for the positive.
+A task walks a subtree depth first. When its buffers fill, it hands back what is left as new subtrees, so no
+thread waits while there is work.
 """
 
 from collections.abc import Callable, Iterator
@@ -10,39 +11,55 @@ from queue import SimpleQueue
 from typing import NamedTuple, Protocol, TypeVar
 
 
-class Task(NamedTuple):
+class Subtree(NamedTuple):
+    """The nodes from `path` on, in depth-first order, that lie under its ancestor at depth `floor`."""
+
     path: bytes
     floor: int
 
 
-class _Unfinished(Protocol):
+class _PartialWalk(Protocol):
     @property
-    def rest(self) -> list[Task]: ...
+    def rest(self) -> list[Subtree]: ...
 
 
-Result = TypeVar("Result", bound=_Unfinished)
-ROOT = Task(b"", 0)
+Result = TypeVar("Result", bound=_PartialWalk)
+WHOLE_TREE = Subtree(b"", 0)
+Task, ROOT = Subtree, WHOLE_TREE  # TEMP-ALIAS
 
 
-def results_after(first: Result, run: Callable[[Task], Result], threads: int) -> Iterator[Result]:
-    """`first`, then those of all that it left, in any order. `run` must be safe on that many threads."""
-    tasks = list(first.rest)
+def remaining_subtrees(path: bytes, floor: int) -> list[Subtree]:
+    """What is left of a walk that stopped at `path`: its largest unvisited branch, and all before that."""
+    fork = path.find(0, floor)  # the highest split whose positive side is still to come
+    if fork < 0:
+        return [Subtree(path, floor)]
+    return [Subtree(path[:fork] + b"\1", fork + 1), Subtree(path, fork + 1)]
+
+
+def results_after(first: Result, run: Callable[[Subtree], Result], threads: int) -> Iterator[Result]:
+    """Yield `first`, and then, in any order, the result of `run` on every subtree in a result's `rest`.
+
+    `run` must be safe to call from that many threads.
+    """
+    subtrees = list(first.rest)
     yield first
-    while tasks and threads == 1:
-        result = run(tasks.pop())
-        tasks += result.rest
+    while subtrees and threads == 1:
+        result = run(subtrees.pop())
+        subtrees += result.rest
         yield result
-    if not tasks:
+    if not subtrees:
         return
     finished: SimpleQueue[Future[Result]] = SimpleQueue()
-    pool, running = ThreadPoolExecutor(threads), 0
+    pool = ThreadPoolExecutor(threads)
+    n_running = 0
     try:
-        while tasks or running:
-            for task in tasks:
-                pool.submit(run, task).add_done_callback(finished.put)
-            running += len(tasks) - 1
+        while subtrees or n_running:
+            for subtree in subtrees:
+                pool.submit(run, subtree).add_done_callback(finished.put)
+                n_running += 1
             result = finished.get().result()
-            tasks = result.rest
+            n_running -= 1
+            subtrees = result.rest
             yield result
     finally:
         pool.shutdown(cancel_futures=True)

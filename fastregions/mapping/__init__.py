@@ -1,4 +1,4 @@
-"""The kernels' drivers: threads, buffers, limits and messages.
+"""Map a policy: choose a method, enforce the limits, and word the errors. `kernels` does the computing.
 
 This is the door to Numba. The names in `__init__.pyi` load it when they are first used.
 """

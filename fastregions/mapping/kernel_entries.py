@@ -1,6 +1,5 @@
-"""TEMP-ALIAS: kernel drivers that other packages reach through `mapping`, so that Numba loads on first use."""
+"""TEMP-ALIAS: kernel drivers that other packages reach through `mapping`, to load Numba late."""
 
-from ..kernels.exact.piece_driver import output_pieces as output_pieces
 from ..kernels.paths.path_driver import PathCutter as PathCutter
 from ..kernels.raster.deflate_driver import deflate_grid as deflate_grid
 from ..kernels.raster.label_grids import PolygonGrid as PolygonGrid

@@ -1,26 +1,28 @@
 """Map a policy: check the request, run a method's kernels, and gather the result."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import PolicyError, SettingsError
-from ..kernels.exact.piece_driver import in_window
-from ..kernels.exact.square_driver import cut_square
-from ..kernels.raster.label_grids import Grid, PolygonGrid, paint_grid
+from ..kernels.exact.piece_driver import on_rectangle
+from ..kernels.raster.deflate_driver import deflate_grid
+from ..kernels.raster.label_grids import LabelGrid, PolygonGrid, paint_grid
 from ..kernels.sampling.sampling_driver import SampledGrid
 from ..kernels.stack_layout import stacked
 from ..policy.policy import Policy, require_policy
-from ..regions.polygons import Polygons
 from ..regions.region_map import RegionMap
 from ..space.box import Box
 from ..space.choice import WindowRequest, choose_window
-from ..space.window import Window
-from ..support.arrays import Array, as_keys
+from ..space.window import Window, in_unit_square
+from ..support.arrays import Array, Band, as_keys
 from ..support.limits import MAX_REGIONS, MAX_SIDE, require_memory
+from ..support.polygons import Polygons
 from ..support.progress import Progress, unwatched
 from ..support.threads import thread_count
 from .box_regions import count_box
+from .exact_regions import cut_square
 from .planes import whole_plane, window_plane
 from .precision import for_cutting, for_sampling
 from .request import Resolution, choose_method, grid_size
@@ -32,19 +34,26 @@ class Partition(NamedTuple):
     method: str
     patterns: Array
     polygons: Polygons | None
-    grid: Grid | None
+    grid: LabelGrid | None
 
     @property
     def label_type(self) -> np.dtype[Any]:
+        """The smallest unsigned type that holds every region's number."""
         return np.min_scalar_type(len(self.patterns) - 1)
 
     def as_map(self, policy: Policy, window: Window) -> RegionMap:
-        """With no labels yet, and no pixel counted."""
-        size, count = (self.grid.width, self.grid.height) if self.grid else None, len(self.patterns)
-        no_pixels = np.zeros(count, np.int64)
+        """A map that has no labels yet, and whose pixel counts are all zero."""
+        size = (self.grid.width, self.grid.height) if self.grid else None
+        n_regions = len(self.patterns)
+        counts = np.zeros(n_regions, np.int64)
         return RegionMap(
-            policy, window, self.method, size, count, self.patterns, no_pixels, None, self.polygons
+            policy, window, self.method, size, n_regions, self.patterns, counts, None, self.polygons
         )
+
+    def deflated_bands(self, threads: int, counts: Array) -> Iterator[Band]:
+        """Yield the compressed tiles of the grid, if any, and add each region's pixels to `counts`."""
+        if self.grid:
+            yield from deflate_grid(self.grid, self.label_type, threads, counts)
 
 
 def map_regions(
@@ -59,8 +68,9 @@ def map_regions(
 ) -> RegionMap:
     """Find the regions of a policy in a window, in memory.
 
-    "exact" merges a region with its neighbour if the unit between them is under 1e-13 of its own terms
-    all over it. That is usually a width of 1e-13 to 1e-11 of the window; docs/kernels.md has the rule.
+    "exact" merges a region with its neighbour if it is too thin for float64: if, all over it, the unit
+    between them is under 1e-13 of the terms that make it up. That is usually a width of 1e-13 to 1e-11 of the
+    window; docs/kernels.md has the rule.
 
     Args:
         policy: From `load_policy` or `Policy.from_layers`.
@@ -78,23 +88,26 @@ def map_regions(
         window = choose_window(policy, WindowRequest())[0]
     if not isinstance(window, Window):
         raise SettingsError("window must be a Window, such as Window(x=(-1, 1), y=(-1, 1)).")
-    size, threads = grid_size(resolution, max_side), thread_count(threads)
+    size = grid_size(resolution, max_side)
+    threads = thread_count(threads)
+    n_pixels = size[0] * size[1] if size else 0
     remedy = "Use `fastregions map`, which streams the grid to a file."
-    if size:
-        require_memory(size[0] * size[1], "the grid", remedy)
-    found = partition(policy, window, size, choose_method(policy, window, method, size), threads, max_regions)
-    region_map = found.as_map(policy, window)
-    if found.grid:
-        require_memory(found.grid.width * found.grid.height * found.label_type.itemsize, "the grid", remedy)
-        region_map.labels = paint_grid(found.grid, found.label_type, threads, region_map.pixel_counts)
+    require_memory(n_pixels, "the grid", remedy)  # at a byte each, until the regions are counted
+    method = choose_method(policy, window, method, size)
+    regions = partition(policy, window, size, method, threads, max_regions)
+    region_map = regions.as_map(policy, window)
+    if regions.grid:
+        require_memory(n_pixels * regions.label_type.itemsize, "the grid", remedy)
+        region_map.labels = paint_grid(regions.grid, regions.label_type, threads, region_map.pixel_counts)
     return region_map
 
 
 def count_regions(
     policy: Policy, box: Box | None = None, *, threads: int | None = None, max_regions: int = MAX_REGIONS
 ) -> int:
-    """Count the regions of a box, or of the whole unbounded plane. None is kept, so memory stays flat for
-    a box.
+    """Count the regions of a box, or of the whole unbounded plane.
+
+    A box's regions aren't kept, so its count needs little memory.
 
     Regions too thin for float64 are left out. Far from the origin that means a wedge or strip of under
     about 1e-13 radians, and more where a unit is a small difference of large terms. Units that are
@@ -102,7 +115,7 @@ def count_regions(
 
     Args:
         policy: A piecewise-linear policy.
-        box: With up to six free axes. Without one, states must be 2-D.
+        box: A `Box` with up to six free axes. Without one, states must be 2-D.
         threads: By default, all cores. The result doesn't depend on it.
         max_regions: Beyond about this many, it raises LimitError.
 
@@ -120,11 +133,8 @@ def count_regions(
     threads = thread_count(threads)
     central, *outer = whole_plane(policy)
     faces = [for_cutting(policy.network, central), *(stacked(policy.network, face) for face in outer)]
-    return len(
-        np.unique(
-            as_keys(np.concatenate([cut_square(face, threads, max_regions).patterns for face in faces]))
-        )
-    )
+    patterns = [cut_square(face, threads, max_regions)[1] for face in faces]
+    return len(np.unique(as_keys(np.concatenate(patterns))))  # a region may reach into several faces
 
 
 def partition(
@@ -136,11 +146,17 @@ def partition(
     max_regions: int = MAX_REGIONS,
     progress: Progress = unwatched,
 ) -> Partition:
+    """Run a method that `choose_method` has returned. `size` is the grid's (width, height), if any."""
     if method == "sample" and size:
         sampled = SampledGrid(for_sampling(policy, window), *size, threads, progress)
         return Partition(method, sampled.patterns, None, sampled)
-    cells = cut_square(
-        for_cutting(policy.network, window_plane(policy, window)), threads, max_regions, progress
-    )
-    grid = PolygonGrid(cells.vertices, cells.offsets, *size) if size else None
-    return Partition(method, cells.patterns, in_window(cells, window), grid)
+    network = for_cutting(policy.network, window_plane(policy, window))
+    in_square, patterns = cut_square(network, threads, max_regions, progress)
+    grid = PolygonGrid(in_square.vertices, in_square.offsets, *size) if size else None
+    return Partition(method, patterns, on_rectangle(in_square, window.x, window.y), grid)
+
+
+def paint_polygons(polygons: Polygons, view: Window, width: int, height: int) -> Array:
+    """The number of the polygon at each pixel centre of a view, as (height, width) uint32."""
+    grid = PolygonGrid(2 * in_unit_square(polygons.vertices, view) - 1, polygons.offsets, width, height)
+    return paint_grid(grid, np.dtype(np.uint32), thread_count())

@@ -1,4 +1,4 @@
-"""Check what is asked of a map. Nothing here needs Numba."""
+"""Check a map's resolution, and choose its method. Importing this file doesn't load Numba."""
 
 import logging
 import operator
@@ -17,6 +17,7 @@ _log = logging.getLogger("fastregions")
 
 
 def grid_size(resolution: Any, max_side: int = MAX_SIDE) -> tuple[int, int] | None:
+    """The (width, height) that a resolution stands for: a number of pixels a side, a pair, or None."""
     if resolution is None:
         return None
     try:
@@ -28,7 +29,7 @@ def grid_size(resolution: Any, max_side: int = MAX_SIDE) -> tuple[int, int] | No
         raise SettingsError(
             f"the resolution can't be {resolution}. Give 1 or more whole pixels, or a width and a height."
         )
-    if max(width, height) > min(max_side, 2**30):
+    if max(width, height) > min(max_side, 2**30):  # kernels number columns in 32 bits
         raise LimitError(
             f"a resolution of {width:,} × {height:,} is over the limit of {max_side:,} pixels a side. "
             "Lower it, or raise the limit with --max-side (max_side= in Python)."
@@ -37,6 +38,7 @@ def grid_size(resolution: Any, max_side: int = MAX_SIDE) -> tuple[int, int] | No
 
 
 def choose_method(policy: Policy, window: Window, method: str, size: tuple[int, int] | None) -> str:
+    """Turn "auto" into "exact" or "sample", and refuse a method that can't serve this policy and window."""
     if method not in METHODS:
         raise SettingsError(f"the method '{method}' isn't known. Choose from: {', '.join(METHODS)}.")
     if not policy.piecewise_linear:
@@ -45,10 +47,9 @@ def choose_method(policy: Policy, window: Window, method: str, size: tuple[int, 
                 f"a {describe_network(policy)} network isn't piecewise linear, so it has no exact regions. "
                 "Use --method sample to map its sign cells."
             )
-        notify = _log.warning if method == "auto" else _log.info
-        notify(
-            "A %s network has no linear regions: sampling its sign cells instead.", describe_network(policy)
-        )
+        level = logging.WARNING if method == "auto" else logging.INFO
+        message = "A %s network has no linear regions: sampling its sign cells instead."
+        _log.log(level, message, describe_network(policy))
         method = "sample"
     elif curved_surface(window):
         if method == "exact":

@@ -1,4 +1,4 @@
-"""Each region's affine law, from its pattern alone."""
+"""Each region's affine law, `output = K @ state + b`, worked out from its pattern alone."""
 
 from typing import Any
 
@@ -6,13 +6,13 @@ import numpy as np
 
 from ..errors import PolicyError, SettingsError
 from ..policy.policy import Policy, describe_network
-from ..support.arrays import Array
+from ..support.arrays import Array, bands
 
 _VALUES_AT_ONCE = 1 << 19
 
 
 def affine_laws(policy: Policy, patterns: Array) -> tuple[Array, Array]:
-    """K (n, outputs, state_dim) and b (n, outputs), in raw state units."""
+    """The K (n, outputs, state_dim) and b (n, outputs) of n patterns, for raw states."""
     network = policy.network
     if not network.piecewise_linear:
         raise PolicyError(
@@ -21,15 +21,14 @@ def affine_laws(policy: Policy, patterns: Array) -> tuple[Array, Array]:
         )
     gains = np.empty((len(patterns), network.n_outputs, network.n_inputs))
     offsets = np.empty(gains.shape[:2])
-    step = max(1, _VALUES_AT_ONCE // (network.n_outputs * max(network.widths)))
-    for start in range(0, len(patterns), step):
-        rows = slice(start, start + step)
-        gains[rows], offsets[rows] = _laws(policy, patterns[rows])
+    rows_at_once = max(1, _VALUES_AT_ONCE // (network.n_outputs * max(network.widths)))
+    for start, stop in bands(len(patterns), rows_at_once):
+        gains[start:stop], offsets[start:stop] = _linearized(policy, patterns[start:stop])
     return gains, offsets
 
 
 def laws_of_rows(policy: Policy, table: Array, regions: Any) -> tuple[Array, Array]:
-    """Of one row of a table of patterns, or of a list or slice of them."""
+    """The law of one row of a table of patterns, or the laws of a list or slice of its rows."""
     try:
         patterns = table[regions]
     except IndexError:
@@ -38,8 +37,10 @@ def laws_of_rows(policy: Policy, table: Array, regions: Any) -> tuple[Array, Arr
     return (gains[0], offsets[0]) if patterns.ndim == 1 else (gains, offsets)
 
 
-def _laws(policy: Policy, patterns: Array) -> tuple[Array, Array]:
-    network, bits = policy.network, np.unpackbits(patterns, axis=1).view(bool)
+def _linearized(policy: Policy, patterns: Array) -> tuple[Array, Array]:
+    """Replace each activation by the linear piece that its bits choose, and compose with the normaliser."""
+    network = policy.network
+    bits = np.unpackbits(patterns, axis=1).view(bool)
     gains, offsets = network.linearize(
         len(bits), lambda number, activation: activation.piece(bits[:, network.bit_ranges[number]])
     )

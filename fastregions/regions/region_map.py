@@ -1,4 +1,4 @@
-"""The result of mapping a policy."""
+"""`RegionMap`, the result of mapping a policy."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,9 +11,9 @@ from ..policy.policy import Policy
 from ..space.window import Window, pixel_centres
 from ..support import notebook_views
 from ..support.arrays import Array, find_rows
+from ..support.polygons import Polygons
 from .adjacency import distinct_pairs, shared_edges, touching_pixels
 from .laws import laws_of_rows
-from .polygons import Polygons
 from .shared_corners import feature_collection, welded
 
 
@@ -22,10 +22,10 @@ class RegionMap:
     """How a policy divides a window. Regions are numbered in the byte order of their patterns.
 
     Attributes:
-        policy, window: What was mapped.
+        policy, window: The policy, and the window of states on which it was mapped.
         method: "exact" or "sample".
         resolution: (width, height), or None if there is no grid.
-        n_regions: Rows of the region table.
+        n_regions: The number of regions. For "sample", only those that own a pixel are known.
         patterns: (n_regions, ceil(n_bits / 8)) packed activation patterns.
         pixel_counts: (n_regions,) pixels that each region owns.
         labels: (height, width) region at each pixel centre, y rising with the row; or None.
@@ -61,7 +61,7 @@ class RegionMap:
 
     @property
     def n_sampled_regions(self) -> int:
-        """Regions that own a pixel."""
+        """The number of regions that own a pixel."""
         return int(np.count_nonzero(self.pixel_counts))
 
     @property
@@ -105,11 +105,10 @@ class RegionMap:
 
     def adjacency(self) -> Array:
         """Returns the (n, 2) sorted pairs of regions that share an edge, or own touching pixels."""
-        pairs = (
-            shared_edges(self.polygons, self.window).regions
-            if self.polygons
-            else touching_pixels(self.labels)
-        )
+        if self.polygons:
+            pairs = shared_edges(self.polygons, self.window).regions
+        else:
+            pairs = touching_pixels(self.labels)
         return distinct_pairs(pairs, self.n_regions)
 
     def to_dataframe(self) -> Any:
@@ -122,9 +121,8 @@ class RegionMap:
             raise SettingsError('a sampled map has no polygons. Map with method="exact".')
         outlines = welded(self.polygons, self.window)
         rows = zip(outlines.kept.tolist(), outlines.polygons.areas.tolist())
-        return feature_collection(
-            outlines.polygons, ({"region": region, "area": area} for region, area in rows)
-        )
+        properties = ({"region": region, "area": area} for region, area in rows)
+        return feature_collection(outlines.polygons, properties)
 
     def _repr_png_(self) -> bytes:
         return notebook_views.provider.map_picture(self)
@@ -135,5 +133,5 @@ class RegionMap:
 
 
 def stage_of(region_map: RegionMap) -> str:
-    """Such as "epoch 3" or "step 2048"."""
+    """How far the map's policy had been trained, such as "epoch 3" or "step 2048"."""
     return f"{region_map.policy.info.unit} {region_map.epoch}"

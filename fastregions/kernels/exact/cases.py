@@ -1,87 +1,144 @@
-"""Divide pieces among cases, each of which is a set of linear conditions on a piece's values."""
+"""Cut pieces by *cases*, such as "action 2 has the greatest Q-value".
 
+A case is a set of linear conditions on a piece's values. The values are affine on the piece, so each
+condition is a half-plane. The part of the piece that meets a case is found by clipping it to each in turn.
+"""
+
+from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from ...policy.lowering import TOLERANCE
 from ...support.arrays import Array
+from ...support.polygons import (
+    INTERCEPT,
+    ROUNDING,
+    U_SLOPE,
+    V_SLOPE,
+    PolygonFields,
+    Polygons,
+    allocate_polygons,
+    fields_of,
+    sliced,
+)
 from ..jit import ZERO, helper, kernel
-from .polygon_stack import Pieces, area, split, sure_sides
+from .convex_polygon import (
+    BOTH_SIDES,
+    NEGATIVE,
+    VERTEX,
+    Line,
+    area,
+    measure_heights,
+    read_piece,
+    side_of,
+    split,
+    write_polygon,
+)
 
 
 class Cases(NamedTuple):
-    """They mustn't overlap. A condition is `weights @ (*values, 1) >= 0`, or `> 0` if it is strict."""
+    """Cases that don't overlap. A condition is `weights @ (*values, 1) >= 0`, or `> 0` if it is strict."""
 
-    weights: Array  # (conditions, count + 1)
-    is_strict: Array
-    offsets: Array  # of each case's conditions
-
-
-@helper
-def _condition(cases: Cases, index: int, values: Array) -> tuple[float, float, float, float]:
-    du, dv, constant = 0.0, 0.0, cases.weights[index, values.shape[1]]
-    tolerance = TOLERANCE * abs(constant)
-    for value in range(values.shape[1]):
-        weight = cases.weights[index, value]
-        du, dv = du + weight * values[0, value], dv + weight * values[1, value]
-        constant, tolerance = constant + weight * values[2, value], tolerance + abs(weight) * values[3, value]
-    return du, dv, constant, tolerance
+    weights: Array  # (conditions, values + 1)
+    is_strict: Array  # (conditions,)
+    offsets: Array  # (cases + 1,): where each case's conditions start
 
 
-@helper
-def _clip(
-    cases: Cases, case: int, values: Array, polygons: Array, n: int, heights: Array
-) -> tuple[int, bool]:
-    """Leave in `polygons[0]` the part that meets a case. Returns its size, and whether it is the whole."""
-    is_whole = True
-    for index in range(cases.offsets[case], cases.offsets[case + 1]):
-        du, dv, constant, tolerance = _condition(cases, index, values)
-        n_above = n_below = 0
-        total = 0.0
-        for i in range(n):
-            heights[i] = du * polygons[0, i, 0] + dv * polygons[0, i, 1] + constant
-            n_above, n_below = n_above + (heights[i] > tolerance), n_below + (heights[i] < -tolerance)
-            total += heights[i]
-        holds = n_above > 0 or (n_below == 0 and not cases.is_strict[index])
-        if n_above and n_below:
-            sides = sure_sides(polygons, ZERO, n, heights, du, dv, tolerance)
-            holds = sides & 1 == 1 or (sides == 0 and total > 0)
-            if sides == 3:
-                n, is_whole = split(polygons, ZERO, n, heights, du, dv, tolerance)[0], False
-        if not holds:
-            return ZERO, False
-    return n, is_whole
+class Subdivision(NamedTuple):
+    """The result of cutting pieces into smaller ones."""
+
+    pieces: Polygons
+    parents: Array  # for each, the number of the piece that it was cut from
+    cases: Array  # for each, the case that it meets
+
+
+def cases_of(conditions: Sequence[Array], is_strict: Sequence[Sequence[bool]] | None = None) -> Cases:
+    """`conditions` has an array for each case, with a row of weights for each of its conditions."""
+    weights = np.concatenate(conditions).astype(float)
+    strict = np.zeros(len(weights), bool) if is_strict is None else np.concatenate(is_strict).astype(bool)
+    return Cases(weights, strict, np.cumsum([0, *map(len, conditions)]))
+
+
+def divide(pieces: Polygons, cases: Cases) -> Subdivision:
+    """Cut each piece into its part in each case. Whatever meets no case is dropped."""
+    sizes = pieces.offsets[1:] - pieces.offsets[:-1]
+    most_vertices = int(sizes.max(initial=0)) + 2 * len(cases.weights) + 2
+    scratch = np.empty((3, most_vertices), VERTEX)
+    heights = np.empty(most_vertices)
+    room = len(pieces) + len(pieces) // 2 + 16
+    while True:
+        out = allocate_polygons(room, 5 * room + most_vertices, pieces.values.shape[2])
+        parents, met = np.empty(room, np.int64), np.empty(room, np.int64)
+        count = _write_parts(fields_of(pieces), cases, fields_of(out), parents, met, scratch, heights)
+        if count >= 0:
+            return Subdivision(sliced(out, 0, count), parents[:count], met[:count])
+        room *= 3
 
 
 @kernel
-def divide(cases: Cases, pieces: Pieces, out: Pieces, origins: Array, polygons: Array, heights: Array) -> int:
-    """Write each part to `out`, and its piece and case to `origins`. Returns their count, or -1 if full."""
-    count = out.offsets[0] = 0
-    for piece in range(len(pieces.areas)):
-        start, size, values = (
-            pieces.offsets[piece],
-            pieces.offsets[piece + 1] - pieces.offsets[piece],
-            pieces.values[piece],
-        )
+def _write_parts(
+    pieces: PolygonFields,
+    cases: Cases,
+    out: PolygonFields,
+    parents: Array,
+    met: Array,
+    scratch: Array,
+    heights: Array,
+) -> int:
+    """Write each part to `out`, its piece to `parents` and its case to `met`. Returns their count, or -1."""
+    _, _, areas, _, values = pieces
+    _, _, _, _, out_values = out
+    polygon = scratch[0]
+    count = ZERO
+    for piece in range(len(areas)):
         for case in range(len(cases.offsets) - 1):
-            for i in range(size):
-                for column in range(4):
-                    polygons[0, i, column] = pieces.vertices[start + i, column]
-            n, is_whole = _clip(cases, case, values, polygons, size, heights)
+            n = read_piece(pieces, piece, polygon)
+            n, is_whole = _clip(scratch, n, cases, case, values[piece], heights)
             if n == 0:
                 continue
-            first = out.offsets[count]
-            if count == len(out.areas) or first + n > len(out.vertices):
+            if not write_polygon(polygon, n, areas[piece] if is_whole else area(polygon, n), out, count):
                 return -1
-            for i in range(n):
-                for column in range(4):
-                    out.vertices[first + i, column] = polygons[0, i, column]
-            for part in range(4):
-                for value in range(values.shape[1]):
-                    out.values[count, part, value] = values[part, value]
-            out.areas[count] = pieces.areas[piece] if is_whole else area(polygons, ZERO, n)
-            origins[0, count], origins[1, count] = piece, case
+            for row in range(4):
+                for column in range(values.shape[2]):
+                    out_values[count, row, column] = values[piece, row, column]
+            parents[count] = piece
+            met[count] = case
             count += 1
-            out.offsets[count] = first + n
             if is_whole:
                 break
     return count
+
+
+@helper
+def _clip(scratch: Array, n: int, cases: Cases, case: int, values: Array, heights: Array) -> tuple[int, bool]:
+    """Clip the polygon `scratch[0]` to a case. Returns its size, or 0, and whether it is still whole."""
+    polygon = scratch[0]
+    is_whole = True
+    for condition in range(cases.offsets[case], cases.offsets[case + 1]):
+        line = _line_of(cases.weights[condition], values)
+        has_positive, has_negative = measure_heights(polygon, n, line, heights)
+        if not has_positive and (has_negative or cases.is_strict[condition]):
+            return ZERO, False
+        if has_negative:
+            side = side_of(polygon, n, line, heights)
+            if side == NEGATIVE:
+                return ZERO, False
+            if side == BOTH_SIDES:
+                n, _ = split(polygon, n, line, heights, scratch[1], scratch[2])
+                is_whole = False
+    return n, is_whole
+
+
+@helper
+def _line_of(weights: Array, values: Array) -> Line:
+    """The line on whose positive side a condition holds, for a piece with these values."""
+    du = dv = 0.0
+    constant = weights[values.shape[1]]
+    tolerance = TOLERANCE * abs(constant)
+    for column in range(values.shape[1]):
+        du += weights[column] * values[U_SLOPE, column]
+        dv += weights[column] * values[V_SLOPE, column]
+        constant += weights[column] * values[INTERCEPT, column]
+        tolerance += abs(weights[column]) * values[ROUNDING, column]
+    return Line(du, dv, constant, tolerance)

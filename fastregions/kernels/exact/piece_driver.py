@@ -1,154 +1,83 @@
-"""Drivers for polygons that carry affine values: cut them by a network, and divide them among cases."""
+"""Make pieces, cut them by a network that takes their values as its input, and move them to a window."""
 
 import threading
-from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from ...errors import LimitError
-from ...mapping.planes import window_plane
-from ...mapping.precision import require_cuttable
 from ...policy.lowering import TOLERANCE
 from ...policy.policy import Policy
-from ...regions.polygons import Polygons, subset
-from ...space.window import Window
 from ...support.arrays import Array
-from ..raster.scan_conversion import stretch
+from ...support.polygons import Polygons, fields_of, join_polygons, sliced, subset, with_values
 from ..stack_layout import stacked_with_output
-from . import square_driver
-from .cases import Cases, divide
-from .polygon_stack import SQUARE, Pieces
-from .square_cutter import DONE, OUTPUT_FULL, cut_each
-
-_NO_REMEDY = "Only its sampled map can be trusted."
-
-
-class Divided(NamedTuple):
-    pieces: Pieces
-    parents: Array
-    cases: Array
+from .cell_stack import DONE, OUTPUT_FULL, enlarged_stack, new_stack
+from .convex_polygon import SQUARE_CORNERS, SQUARE_NORMALS
+from .piece_values import stretch
+from .square_cutter import cut_pieces
+from .square_driver import REGIONS_PER_TASK, new_output
 
 
-def in_window(cells: Pieces | square_driver.Cells, window: Window) -> Polygons:
-    vertices = np.empty((len(cells.vertices), 2))
-    stretch(np.ascontiguousarray(cells.vertices[:, :2]), np.array([window.x, window.y]), vertices)
-    return Polygons(vertices, cells.offsets, cells.areas * (window.area / 4))
-
-
-def square_of(plane: Array) -> Pieces:
-    """The whole square, with the values that `plane` (3, count) gives in terms of (u, v, 1)."""
+def square_piece(plane: Array) -> Polygons:
+    """The whole square as one piece, with the values that `plane` (3, count) gives in terms of (u, v, 1)."""
     values = np.vstack([plane, TOLERANCE * abs(plane).sum(axis=0)])
-    return Pieces(SQUARE.copy(), np.array([0, 4]), np.array([4.0]), values[None])
+    return Polygons(SQUARE_CORNERS, np.array([0, 4]), np.array([4.0]), SQUARE_NORMALS, values[None])
 
 
-def take(pieces: Pieces, rows: Array) -> Pieces:
-    outlines = subset(Polygons(*pieces[:3]), rows)
-    return Pieces(outlines.vertices, outlines.offsets, outlines.areas, pieces.values[rows])
+def on_rectangle(polygons: Polygons, x: tuple[float, float], y: tuple[float, float]) -> Polygons:
+    """Stretch polygons from the square to the rectangle with those ranges, and drop any values."""
+    vertices = np.empty(polygons.vertices.shape)
+    stretch(polygons.vertices, np.array([x, y]), vertices)
+    area = (x[1] - x[0]) * (y[1] - y[0])
+    return Polygons(vertices, polygons.offsets, polygons.areas * (area / 4))
 
 
-def part(pieces: Pieces, start: int, stop: int) -> Pieces:
-    ends = pieces.offsets[start : stop + 1]
-    return Pieces(
-        pieces.vertices[ends[0] : ends[-1]],
-        ends - ends[0],
-        pieces.areas[start:stop],
-        pieces.values[start:stop],
-    )
+def unscaled(pieces: Polygons, divisors: Array) -> Polygons:
+    """Undo the division of each output by a power of two, which laying out the network made."""
+    # NumPy is much quicker along one long row for each piece than along four short ones.
+    rows = pieces.values.reshape(len(pieces), 4 * len(divisors))
+    return with_values(pieces, (rows * np.tile(divisors, 4)).reshape(pieces.values.shape))
 
 
-def join(parts: Sequence[Pieces]) -> Pieces:
-    if len(parts) == 1:
-        return parts[0]
-    offsets = np.r_[0, np.cumsum(np.concatenate([np.diff(each.offsets) for each in parts]))]
-    vertices, _, areas, values = map(np.concatenate, zip(*parts))
-    return Pieces(vertices, offsets, areas, values)
+class PieceCutter(threading.local):
+    """Cuts pieces by a policy's network. Each thread that uses it gets a stack of its own."""
 
-
-def output_pieces(policy: Policy, window: Window, threads: int, max_regions: int) -> tuple[Pieces, Array]:
-    """A window's regions with the network's output as their values, and their patterns."""
-    plane = window_plane(policy, window)
-    stack, divisors = stacked_with_output(policy.network, plane)
-    require_cuttable(policy.network, stack, plane, _NO_REMEDY)
-    cells = square_driver.cut_square(stack, threads, max_regions, n_values=len(divisors))
-    return Pieces(*cells[1:4], _unscaled(cells.values, divisors)), cells.patterns
-
-
-def _unscaled(values: Array, divisors: Array) -> Array:
-    return np.asarray(values.reshape(len(values), -1) * np.tile(divisors, 4)).reshape(values.shape)
-
-
-class Refiner(threading.local):
-    """Cuts pieces by a policy's network. Each thread gets buffers of its own."""
-
-    def __init__(self, policy: Policy, max_pieces: int) -> None:
+    def __init__(self, policy: Policy) -> None:
         self._network, self._divisors = stacked_with_output(policy.network, None)
-        self._stack, self._most = (
-            square_driver.new_stack(self._network, square_driver.FRAMES, square_driver.VERTICES),
-            max_pieces,
-        )
-        scaling, size = policy.normalizer, policy.state_dim
-        self._scaling = np.array([scaling.mean, scaling.std] if scaling else [[0.0] * size, [1.0] * size])
+        self._stack = new_stack(self._network)
+        self._mean, self._std = np.zeros(policy.state_dim), np.ones(policy.state_dim)
+        if policy.normalizer:
+            self._mean[:], self._std[:] = policy.normalizer.mean, policy.normalizer.std
 
-    def cut(self, pieces: Pieces) -> tuple[Pieces, Array]:
-        """The pieces' first values are its raw inputs.
+    def cut(self, pieces: Polygons, max_pieces: int) -> tuple[Polygons, Array] | None:
+        """Cut pieces whose values are the policy's raw input into parts whose values are its output.
 
-        Returns parts whose values are its output, and their parents.
+        Returns the parts and the piece that each came from, or None if they overflow a buffer that is
+        already larger than `max_pieces`.
         """
-        parts, parents, done, room = (
-            list[Pieces](),
-            [],
-            0,
-            2 * len(pieces.areas) + square_driver.REGIONS_PER_TASK,
-        )
-        while done < len(pieces.areas) or not parts:
-            out = square_driver.new_output(self._network, room, len(self._stack.values), len(self._divisors))
-            origins = np.empty(room, np.int64)
-            status, count, done = cut_each(
-                self._network, self._stack, out, pieces, self._scaling, origins, done
+        network = self._network
+        all_parts, all_parents = [], []
+        room = 2 * len(pieces) + REGIONS_PER_TASK
+        n_done = 0
+        while True:
+            out, patterns = new_output(network, self._stack, room, len(self._divisors))
+            parents = np.empty(room, np.int64)
+            buffers = self._stack, fields_of(out), patterns, parents
+            status, count, n_done = cut_pieces(
+                network, *buffers, fields_of(pieces), n_done, self._mean, self._std
             )
-            offsets = np.concatenate([[0], out.ends[:count]])
-            values = _unscaled(out.values[:count], self._divisors) if count else out.values[:0]
-            parts.append(Pieces(out.vertices[: offsets[-1]], offsets, out.areas[:count], values))
-            parents.append(origins[:count])
-            if status == OUTPUT_FULL and room > self._most:
-                raise too_many_pieces(self._most)
-            if status == OUTPUT_FULL:
+            all_parts.append(unscaled(sliced(out, 0, count), self._divisors))
+            all_parents.append(parents[:count])
+            if status == DONE:
+                return join_polygons(all_parts), np.concatenate(all_parents)
+            if status != OUTPUT_FULL:
+                self._stack = enlarged_stack(network, self._stack, status)
+            elif room > max_pieces:
+                return None
+            else:
                 room *= 4
-            elif status != DONE:
-                self._stack = square_driver.grown_stack(self._network, self._stack, status)
-        return join(parts), np.concatenate(parents)
 
 
-def too_many_pieces(limit: int, how_many: str = "more than") -> LimitError:
-    return LimitError(
-        f"too many pieces: there would be {how_many} the limit of {limit:,}. "
-        f"Use fewer steps or a smaller window, "
-        "or raise it with --max-pieces (max_pieces= in Python)."
-    )
+square_of, take = square_piece, subset  # TEMP-ALIAS
 
 
-def cases_of(conditions: Sequence[Array], is_strict: Sequence[Sequence[bool]] | None = None) -> Cases:
-    """Each case has a row of weights for each of its conditions, with the constant last."""
-    weights = np.concatenate(conditions).astype(float)
-    strict = np.zeros(len(weights), bool) if is_strict is None else np.concatenate(is_strict).astype(bool)
-    return Cases(weights, strict, np.cumsum([0, *map(len, conditions)]))
-
-
-def divided(pieces: Pieces, cases: Cases) -> Divided:
-    """What meets no case is dropped."""
-    sizes = pieces.offsets[1:] - pieces.offsets[:-1]
-    most = int(sizes.max(initial=0)) + 2 * len(cases.weights) + 2
-    room, scratch = len(sizes) + len(sizes) // 2 + 16, (np.empty((3, most, 4)), np.empty(most))
-    while True:
-        vertices, values = np.empty((5 * room + most, 4)), np.empty((room, *pieces.values.shape[1:]))
-        out, origins = (
-            Pieces(vertices, np.empty(room + 1, np.int64), np.empty(room), values),
-            np.empty((2, room), np.int64),
-        )
-        if (count := divide(cases, pieces, out, origins, *scratch)) >= 0:
-            kept = Pieces(
-                vertices[: out.offsets[count]], out.offsets[: count + 1], out.areas[:count], values[:count]
-            )
-            return Divided(kept, origins[0, :count], origins[1, :count])
-        room *= 3
+def in_window(pieces, window):  # type: ignore[no-untyped-def]  # TEMP-ALIAS
+    return on_rectangle(pieces, window.x, window.y)

@@ -1,46 +1,60 @@
-"""Arithmetic on the values that pieces carry, whose axes are too short for NumPy to be quick."""
+"""Arithmetic on pieces' values and vertices. Their last axes are too short for NumPy to be quick."""
 
 from ...policy.lowering import TOLERANCE
 from ...support.arrays import Array
+from ...support.polygons import INTERCEPT, ROUNDING, U_SLOPE, V_SLOPE
 from ..jit import kernel
 
 
 @kernel
-def hold_at_limits(values: Array, sides: Array, limits: Array) -> None:
-    """Make a value the constant `limits[0]` where its side is -1, and `limits[1]` where it is 1."""
+def hold_at_limits(values: Array, sides: Array, low: Array, high: Array) -> None:
+    """Make each value the constant `low` where its side is -1, and the constant `high` where it is 1."""
     for piece in range(len(values)):
-        for value in range(values.shape[2]):
-            side = sides[piece, value]
-            if side != 0:
-                limit = limits[0, value] if side < 0 else limits[1, value]
-                values[piece, 0, value] = values[piece, 1, value] = 0.0
-                values[piece, 2, value], values[piece, 3, value] = limit, TOLERANCE * abs(limit)
+        for column in range(values.shape[2]):
+            if sides[piece, column] != 0:
+                limit = low[column] if sides[piece, column] < 0 else high[column]
+                values[piece, U_SLOPE, column] = values[piece, V_SLOPE, column] = 0.0
+                values[piece, INTERCEPT, column] = limit
+                values[piece, ROUNDING, column] = TOLERANCE * abs(limit)
 
 
 @kernel
 def move_affinely(matrix: Array, states: Array, actions: Array, following: Array) -> None:
-    """`following = matrix @ (*states, *actions, 1)`. It sets no tolerances."""
-    size = states.shape[2]
+    """Set `following` to `matrix @ (*states, *actions, 1)`, all but its rounding."""
+    state_dim = states.shape[2]
     for piece in range(len(states)):
-        for part in range(3):
-            for row in range(size):
+        for term in range(INTERCEPT + 1):  # both slopes, and the intercept
+            for row in range(state_dim):
                 total = 0.0
-                for value in range(size):
-                    total += matrix[row, value] * states[piece, part, value]
-                for action in range(actions.shape[2]):
-                    total += matrix[row, size + action] * actions[piece, part, action]
-                following[piece, part, row] = total + matrix[row, -1] if part == 2 else total
+                for column in range(state_dim):
+                    total += matrix[row, column] * states[piece, term, column]
+                for column in range(actions.shape[2]):
+                    total += matrix[row, state_dim + column] * actions[piece, term, column]
+                if term == INTERCEPT:
+                    total += matrix[row, -1]
+                following[piece, term, row] = total
 
 
 @kernel
-def carry_tolerances(states: Array, following: Array) -> None:
-    """Each follows the greatest size that its state has had.
+def carry_rounding(states: Array, following: Array) -> None:
+    """Set the rounding of the `following` states from the greatest size that each has had so far.
 
-    One that summed its terms would grow with every step, even where the true error shrinks.
+    A bound that added up each step's terms would always grow, even where the true error shrinks.
     """
     for piece in range(len(states)):
-        for value in range(states.shape[2]):
-            size = 0.0
-            for part in range(3):
-                size += abs(following[piece, part, value])
-            following[piece, 3, value] = max(states[piece, 3, value], TOLERANCE * size)
+        for column in range(states.shape[2]):
+            size = abs(following[piece, U_SLOPE, column]) + abs(following[piece, V_SLOPE, column])
+            size += abs(following[piece, INTERCEPT, column])
+            following[piece, ROUNDING, column] = max(states[piece, ROUNDING, column], TOLERANCE * size)
+
+
+@kernel
+def stretch(points: Array, bounds: Array, out: Array) -> None:
+    """Move points from the square to the rectangle whose ranges are the rows of `bounds`."""
+    for i in range(len(points)):
+        for axis in range(2):
+            low, high = bounds[axis, 0], bounds[axis, 1]
+            half = 0.5 * (high - low)
+            # Measuring from the nearer edge puts the square's edges exactly on the bounds.
+            position = points[i, axis]
+            out[i, axis] = low + (1.0 + position) * half if position < 0 else high - (1.0 - position) * half

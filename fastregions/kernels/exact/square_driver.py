@@ -1,4 +1,4 @@
-"""The parallel driver of the exact method."""
+"""Run the walk of `square_cutter.py` on threads, and gather its regions in the order of their patterns."""
 
 import threading
 from collections.abc import Iterator
@@ -6,212 +6,140 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...errors import LimitError
-from ...regions.polygons import Polygons, subset
 from ...support.arrays import Array, as_keys
-from ...support.limits import require_memory
-from ...support.progress import Progress, unwatched
+from ...support.polygons import Polygons, allocate_polygons, fields_of, sliced, subset
 from ...support.threads import map_in_order
-from ..buffers import aligned, pattern_bytes, pattern_words
-from ..simd import LANES
-from ..stack_layout import widest, zoomed
-from ..stacked_network import BLOCK, StackedNetwork
-from ..task_tree import ROOT, Task, results_after
-from .square_cutter import DEPTH, DONE, OUTPUT_FULL, POLYGON_FULL, STACK_FULL, Output, Stack, cut
+from ..buffers import pattern_bytes, pattern_words
+from ..stack_layout import zoomed
+from ..stacked_network import StackedNetwork
+from ..task_tree import WHOLE_TREE, Subtree, remaining_subtrees, results_after
+from .cell_stack import DONE, OUTPUT_FULL, CellStack, enlarged_stack, new_stack
+from .square_cutter import cut_subtree
 
-# First sizes. The stack and polygons grow on demand; a full output hands the rest back as new tasks.
-FRAMES, VERTICES, REGIONS_PER_TASK = 48, 32, 2048
-_ESTIMATE_AFTER, _PROBES, _REGIONS_PER_PROBE = 100_000, 24, 25
-_BITS_WORTH_THREADS, _BITS_TO_ESTIMATE_AT_ONCE = 200, 2000
-_REMEDY = "Use --method sample or a smaller window"
+REGIONS_PER_TASK = 2048
+_BITS_WORTH_THREADS, _BATCHES_WORTH_THREADS = 200, 16
+_N_PROBES, _REGIONS_PER_PROBE = 24, 25
 
 
-class Cells(NamedTuple):
-    """Regions of the square [-1, 1]², in pattern order."""
+class RegionBatch(NamedTuple):
+    """The regions that one task found, and the subtrees that it left for others."""
 
+    path: bytes  # of the cell where it started; batches sort by it
+    polygons: Polygons
     patterns: Array
-    vertices: Array
-    offsets: Array
-    areas: Array
-    values: Array  # as in `Pieces`, of any outputs that were asked for; `vertices` then has four columns
+    rest: list[Subtree]
 
 
-class _Piece(NamedTuple):
-    path: bytes
-    patterns: Array
-    vertices: Array
-    ends: Array
-    areas: Array
-    values: Array
-    rest: list[Task]
+def new_output(
+    network: StackedNetwork, stack: CellStack, n_regions: int, n_values: int
+) -> tuple[Polygons, Array]:
+    """Room for a walk's regions and their patterns."""
+    n_vertices = 5 * n_regions + len(stack.heights)  # regions average four, and the largest must fit
+    patterns = np.empty((n_regions, pattern_words(network.n_bits)), np.int64)
+    return allocate_polygons(n_regions, n_vertices, n_values), patterns
 
 
-def new_stack(network: StackedNetwork, frames: int, vertices: int) -> Stack:
-    blocks = widest(network) + 1
-    return Stack(
-        frames=np.zeros((frames, 4), np.int64),
-        polygons=np.empty((frames + 2, vertices, 4)),
-        crossing=np.empty((frames, blocks * LANES), np.int64),
-        maps=aligned(2 * len(network.base) + frames * blocks * BLOCK, network.base),
-        words=np.zeros(len(network.word_bits), np.int64),
-        path=np.zeros(len(network.base) // 4 + 1, np.uint8),
-        values=np.empty(vertices),
-        slots=np.empty(blocks * LANES, np.int64),
-        terms=np.empty(blocks * BLOCK),
-    )
-
-
-def grown_stack(network: StackedNetwork, stack: Stack, status: int) -> Stack:
-    frames, vertices = len(stack.frames), len(stack.values)
-    return new_stack(
-        network, frames * (1 + (status == STACK_FULL)), vertices * (1 + (status == POLYGON_FULL))
-    )
-
-
-def new_output(network: StackedNetwork, regions: int, most_vertices: int, n_values: int) -> Output:
-    return Output(
-        patterns=np.empty((regions, pattern_words(network.n_bits)), np.int64),
-        ends=np.empty(regions, np.int64),
-        areas=np.empty(regions),
-        vertices=np.empty((5 * regions + most_vertices, 4 if n_values else 2)),
-        values=np.empty((regions, 4, n_values)),
-    )
-
-
-class _Worker:
-    """One thread's buffers."""
+class _SubtreeCutter:
+    """The buffers of one thread, and the task that it runs."""
 
     def __init__(self, network: StackedNetwork, n_values: int = 0) -> None:
-        self.network, self.stack = network, new_stack(network, FRAMES, VERTICES)
-        self.out = new_output(network, REGIONS_PER_TASK, VERTICES, n_values)
+        self._network = network
+        self._n_values = n_values
+        self._use_stack(new_stack(network))
 
-    def run(self, task: Task, most_regions: int | None = None) -> _Piece:
+    def _use_stack(self, stack: CellStack) -> None:
+        self._stack = stack
+        self._out, self._patterns = new_output(self._network, stack, REGIONS_PER_TASK, self._n_values)
+
+    def run(self, subtree: Subtree, most_regions: int | None = None) -> RegionBatch:
+        path, floor = subtree
         while True:
-            stack, out = self.stack, self.out
-            if most_regions:
-                out = out._replace(ends=out.ends[:most_regions])
-            stack.path[: len(task.path)] = np.frombuffer(task.path, np.uint8)
-            status, count, top = cut(self.network, stack, out, len(task.path), task.floor)
+            self._stack.path[: len(path)] = np.frombuffer(path, np.uint8)
+            patterns = self._patterns[:most_regions]
+            status, count, depth = cut_subtree(
+                self._network, self._stack, fields_of(self._out), patterns, len(path), floor
+            )
             if status in (DONE, OUTPUT_FULL):
                 break
-            self.stack = grown_stack(self.network, stack, status)
-            self.out = new_output(self.network, REGIONS_PER_TASK, len(self.stack.values), out.values.shape[2])
-        return _Piece(
-            task.path,
-            pattern_bytes(out.patterns[:count], self.network.n_bits),
-            out.vertices[: out.ends[count - 1]].copy(),
-            out.ends[:count].copy(),
-            out.areas[:count].copy(),
-            out.values[:count].copy(),
-            [] if status == DONE else self._rest(task, top),
-        )
-
-    def _rest(self, task: Task, top: int) -> list[Task]:
-        """What a full output left undone: the largest waiting cell, and all before it."""
-        depths = self.stack.frames[: top + 1, DEPTH].tolist()
-        path = self.stack.path[: depths[-1]].tobytes()
-        fork = next((depth for depth in depths[:-1] if depth > task.floor), None)
-        if fork is None:
-            return [Task(path, task.floor)]
-        return [Task(path[: fork - 1] + b"\1", fork), Task(path, fork)]
+            self._use_stack(enlarged_stack(self._network, self._stack, status))
+        # The next task writes over the buffers, so the batch is a copy.
+        polygons = Polygons(*map(np.ndarray.copy, fields_of(sliced(self._out, 0, count))))
+        rest = [] if status == DONE else remaining_subtrees(self._stack.path[:depth].tobytes(), floor)
+        return RegionBatch(path, polygons, pattern_bytes(patterns[:count], self._network.n_bits), rest)
 
 
-class _WorkerPerThread(_Worker, threading.local):
+class _SubtreeCutterPerThread(_SubtreeCutter, threading.local):
     """Each thread that uses it gets buffers of its own."""
 
 
-def _pieces(network: StackedNetwork, threads: int, n_values: int) -> Iterator[_Piece]:
-    worker = _Worker(network, n_values)
-    # A small network finishes in the first task and starts no thread. A large one starts them at once.
-    piece = worker.run(ROOT, 1 if network.n_bits > _BITS_WORTH_THREADS and threads > 1 else None)
-    if piece.rest and threads > 1:
-        worker = _WorkerPerThread(network, n_values)
-    return results_after(piece, worker.run, threads)
+def cut_in_batches(network: StackedNetwork, threads: int, n_values: int = 0) -> Iterator[RegionBatch]:
+    """The regions of the square, in batches that come in any order.
 
-
-def cut_square(
-    network: StackedNetwork, threads: int, max_regions: int, progress: Progress = unwatched, n_values: int = 0
-) -> Cells:
-    pieces, found, covered = [], 0, 0.0
-    # In a very large network, even the first regions take long to find.
-    estimate_after = _ESTIMATE_AFTER if network.n_bits < _BITS_TO_ESTIMATE_AT_ONCE else 2
-    for piece in _pieces(network, threads, n_values):
-        pieces.append(piece)
-        before, found = found, found + len(piece.ends)
-        if found > max_regions:
-            raise _too_many(f"more than {max_regions:,} regions")
-        if before < estimate_after <= found:
-            _refuse_hopeless(network, max_regions, threads)
-        if progress is not unwatched:
-            covered += piece.areas.sum() / 4
-            progress(covered)
-    pieces.sort(key=lambda piece: piece.path)
-    cells = _joined(pieces, threads)
-    # Clip bits end the pattern but are cut first, which upsets the order if they vary.
-    return _sorted(cells) if network.word_bits[0] > 0 else cells
-
-
-def _too_many(how_many: str) -> LimitError:
-    return LimitError(
-        f"too many regions: the window holds {how_many}. "
-        f"{_REMEDY}, or raise the limit with --max-regions (max_regions= in Python)."
-    )
-
-
-def _refuse_hopeless(network: StackedNetwork, max_regions: int, threads: int) -> None:
-    """Spare the user a long wait for a certain refusal, by counting in a few small squares.
-
-    A partition has about one region per vertex, and four corners meet at each. The lowest of three
-    averages is taken, so the estimate errs low even where regions crowd in one spot.
+    With `n_values`, the regions are pieces whose values are that many outputs of the network.
     """
-    half_side = min(0.1, (_REGIONS_PER_PROBE / max_regions) ** 0.5)  # that many, at the limit
+    cutter = _SubtreeCutter(network, n_values)
+    # A small network finishes in the first task and starts no thread. A large one starts them at once.
+    share_at_once = threads > 1 and network.n_bits > _BITS_WORTH_THREADS
+    first = cutter.run(WHOLE_TREE, most_regions=1 if share_at_once else None)
+    if first.rest and threads > 1:
+        cutter = _SubtreeCutterPerThread(network, n_values)
+    return results_after(first, cutter.run, threads)
 
-    def count_vertices(centre: Array) -> float:
-        corners = _Worker(zoomed(network, centre[0], centre[1], half_side)).run(ROOT).vertices
+
+def gather(network: StackedNetwork, batches: list[RegionBatch], threads: int) -> tuple[Polygons, Array]:
+    """The polygons and patterns of all batches, in the order of the patterns. It may empty `batches`."""
+    batches.sort(key=lambda batch: batch.path)
+    if len(batches) == 1:
+        polygons, patterns = batches[0].polygons, batches[0].patterns
+    else:
+        polygons, patterns = _concatenate(batches, threads)
+    if network.word_bits[0] == 0:
+        return polygons, patterns
+    # The bits of an input clip are cut first but come last in a pattern, so the walk's order isn't theirs.
+    order = np.argsort(as_keys(patterns), kind="stable")
+    return subset(polygons, order), patterns[order]
+
+
+def _concatenate(batches: list[RegionBatch], threads: int) -> tuple[Polygons, Array]:
+    """Unlike `join_polygons`, this copies on threads, and frees each batch once it is copied."""
+    first_region = np.cumsum([0] + [len(batch.polygons) for batch in batches])
+    first_corner = np.cumsum([0] + [len(batch.polygons.vertices) for batch in batches])
+    whole = allocate_polygons(first_region[-1], first_corner[-1], batches[0].polygons.values.shape[2])
+    patterns = np.empty((len(whole), batches[0].patterns.shape[1]), np.uint8)
+    waiting = dict(enumerate(batches))
+    batches.clear()
+
+    def copy(numbers: Array) -> None:
+        for number in numbers.tolist():
+            batch = waiting.pop(number)
+            regions = slice(first_region[number], first_region[number + 1])
+            corners = slice(first_corner[number], first_corner[number + 1])
+            patterns[regions] = batch.patterns
+            whole.vertices[corners] = batch.polygons.vertices
+            whole.offsets[regions] = batch.polygons.offsets[:-1] + corners.start
+            whole.areas[regions] = batch.polygons.areas
+            whole.normals[corners] = batch.polygons.normals
+            whole.values[regions] = batch.polygons.values
+
+    threads = threads if len(waiting) > _BATCHES_WORTH_THREADS else 1
+    list(map_in_order(copy, np.array_split(np.arange(len(waiting)), threads), threads))
+    whole.offsets[-1] = first_corner[-1]
+    return whole, patterns
+
+
+def low_estimate(network: StackedNetwork, expected: int, threads: int) -> float:
+    """Estimate the square's regions from a few small random squares, sized to suit `expected` regions.
+
+    A partition has about one region for each inner vertex, and four corners meet at each. The lowest of
+    three averages is taken, so the estimate errs low even where regions crowd in one spot.
+    """
+    half_side = min(0.1, (_REGIONS_PER_PROBE / expected) ** 0.5)
+
+    def count_inner_vertices(centre: Array) -> float:
+        probe = _SubtreeCutter(zoomed(network, centre[0], centre[1], half_side))
+        corners = probe.run(WHOLE_TREE).polygons.vertices
         return float((abs(corners).max(axis=1) < 1).sum() / 4)
 
-    centres = np.random.default_rng(0).uniform(half_side - 1, 1 - half_side, (_PROBES, 2))
-    counts = list(map_in_order(count_vertices, centres, threads))
-    estimate = np.reshape(counts, (3, -1)).mean(axis=1).min() / half_side**2
-    if estimate > 1.25 * max_regions:
-        raise _too_many(f"an estimated {estimate:,.0f} regions or more, against a limit of {max_regions:,}")
-    require_memory(
-        estimate * (network.n_bits / 8 + 160), f"too many regions: {estimate:,.0f} or more", f"{_REMEDY}."
-    )
-
-
-def _joined(pieces: list[_Piece], threads: int) -> Cells:
-    if len(pieces) == 1:
-        _, patterns, vertices, ends, areas, values, _ = pieces[0]
-        return Cells(patterns, vertices, np.concatenate([[0], ends]), areas, values)
-    rows = np.cumsum([0] + [len(piece.ends) for piece in pieces])
-    corners = np.cumsum([0] + [len(piece.vertices) for piece in pieces])
-    cells = Cells(
-        np.empty((rows[-1], pieces[0].patterns.shape[1]), np.uint8),
-        np.empty((corners[-1], pieces[0].vertices.shape[1])),
-        np.zeros(rows[-1] + 1, np.int64),
-        np.empty(rows[-1]),
-        np.empty((rows[-1], *pieces[0].values.shape[1:])),
-    )
-    waiting = dict(enumerate(pieces))
-    pieces.clear()  # so that each piece is freed once it is copied
-
-    def copy(indices: Array) -> None:
-        for index in indices.tolist():
-            piece, first, last = waiting.pop(index), rows[index], rows[index + 1]
-            cells.patterns[first:last], cells.areas[first:last] = piece.patterns, piece.areas
-            cells.values[first:last] = piece.values
-            cells.offsets[first + 1 : last + 1] = piece.ends + corners[index]
-            cells.vertices[corners[index] : corners[index + 1]] = piece.vertices
-
-    threads = threads if len(waiting) > 16 else 1
-    list(map_in_order(copy, np.array_split(np.arange(len(waiting)), threads), threads))
-    return cells
-
-
-def _sorted(cells: Cells) -> Cells:
-    order = np.argsort(as_keys(cells.patterns), kind="stable")
-    outlines = subset(Polygons(cells.vertices, cells.offsets, cells.areas), order)
-    return Cells(
-        cells.patterns[order], outlines.vertices, outlines.offsets, outlines.areas, cells.values[order]
-    )
+    centres = np.random.default_rng(0).uniform(half_side - 1, 1 - half_side, (_N_PROBES, 2))
+    counts = list(map_in_order(count_inner_vertices, centres, threads))
+    return float(np.reshape(counts, (3, -1)).mean(axis=1).min() / half_side**2)
