@@ -1,11 +1,30 @@
-"""The exceptions raised for faults in a user's input."""
+"""The exceptions that are raised for faults in a user's input."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 
 class FastRegionsError(Exception):
-    """A fault in the user's input. Its one argument is a message that gives the cause and the remedy."""
+    """A fault in the user's input. Its message reads "source: cause remedy".
+
+    Code that needs a part of the message reads these attributes, and never searches the text.
+
+    Attributes:
+        source: The file or flag that is at fault, or None. `naming` fills it in.
+        cause: What is wrong. It may end with the remedy, if no caller needs the two apart.
+        remedy: What the user can do about it, or "".
+    """
+
+    def __init__(self, cause: object = "", *, source: object = None, remedy: str = "") -> None:
+        self.source = None if source is None else str(source)
+        self.cause = str(cause)
+        self.remedy = remedy
+        super().__init__(str(self))
+
+    def __str__(self) -> str:
+        if self.source is None:
+            return cause_and_remedy(self)
+        return f"{self.source}: {cause_and_remedy(self)}"
 
 
 class PolicyError(FastRegionsError, ValueError):
@@ -13,7 +32,7 @@ class PolicyError(FastRegionsError, ValueError):
 
 
 class NotAPolicyError(PolicyError):
-    """A sound file that holds something else, such as a normaliser or a replay buffer."""
+    """The file is sound, but it holds something else, such as a normaliser or a replay buffer."""
 
 
 class SettingsError(FastRegionsError, ValueError):
@@ -31,28 +50,41 @@ class DataError(FastRegionsError):
 class MissingEpochError(DataError, KeyError):
     """A map file has no such epoch."""
 
-    def __str__(self) -> str:
-        return str(self.args[0])  # KeyError would quote it
-
 
 class OutputError(FastRegionsError):
     """An output can't be written."""
 
 
+class OtherSettingsError(OutputError):
+    """A map file can't be added to, because it was made with other settings."""
+
+
+def cause_and_remedy(error: FastRegionsError) -> str:
+    """The error's message without its source."""
+    return f"{error.cause} {error.remedy}" if error.remedy else error.cause
+
+
 @contextmanager
 def naming(source: object) -> Iterator[None]:
-    """Put `source` in front of the message of any FastRegionsError raised inside."""
+    """Make `source` the source of any FastRegionsError that is raised inside the block.
+
+    If the error had another source, such as a normaliser beside a checkpoint, that moves into its cause.
+    """
     try:
         yield
     except OutputError:
-        raise  # it names the output, which is where the fault lies
+        raise  # It names the output already, which is where the fault lies.
     except FastRegionsError as error:
-        if not str(error).startswith(f"{source}: "):
-            error.args = (f"{source}: {error}",)
+        if error.source not in (None, str(source)):
+            error.cause = f"{error.source}: {error.cause}"
+        error.source = str(source)
+        error.args = (str(error),)
         raise
 
 
 def missing_extra(purpose: str, extra: str) -> SettingsError:
+    """The error for a feature whose optional dependencies aren't installed."""
     return SettingsError(
-        f"{purpose} needs the '{extra}' extra. In the fastregions checkout, run: pip install '.[{extra}]'"
+        f"{purpose} needs the '{extra}' extra.",
+        remedy=f"In the fastregions checkout, run: pip install '.[{extra}]'",
     )

@@ -16,7 +16,7 @@ import torch
 from support import SQUARE, datasets, random_layers, save_npz
 
 import fastregions as fr
-from fastregions.jobs.executors import Workers, run_tasks
+from fastregions.jobs.executors import TaskReport, Workers, run_tasks
 
 OPTIONS = {"activation": "relu", "window": SQUARE, "resolution": 32}
 FLAGS = ["--activation", "relu", "--x", -1, 1, "--y", -1, 1, "--resolution", 32]
@@ -24,6 +24,16 @@ FLAGS = ["--activation", "relu", "--x", -1, 1, "--y", -1, 1, "--resolution", 32]
 
 def statuses(rows):
     return {Path(row["source"]).name: row["status"] for row in rows}
+
+
+@pytest.fixture
+def in_this_process(monkeypatch):
+    """Run tasks here, for tests that aren't about workers. A worker takes a second or two to start."""
+
+    def run_here(tasks, cores):
+        return ((task, TaskReport(task.run(1))) for task in tasks)
+
+    monkeypatch.setattr("fastregions.jobs.executors._run_locally", run_here)
 
 
 def test_a_mixed_tree(tmp_path, cli):
@@ -55,7 +65,7 @@ def test_a_mixed_tree(tmp_path, cli):
                 for name, epoch in (("=é [1]", "0"), ("final.npz", "0"), ("final.pt", "0"), ("model", "9"))
             ),
         ]
-    assert "truncated" in rows[2]["error"]
+    assert rows[2]["error"].startswith("it is damaged or truncated")
     assert (
         int(rows[1]["n_regions"])
         == fr.map_regions(fr.Policy.from_layers(random_layers([5], 1)), SQUARE, None).n_regions
@@ -63,7 +73,7 @@ def test_a_mixed_tree(tmp_path, cli):
     assert not list(out.rglob(".*"))
 
 
-def test_globs_and_missing_inputs(tmp_path):
+def test_globs_and_missing_inputs(tmp_path, in_this_process):
     for name in ("x [1]/a/p.npz", "x [1]/b/p.npz", "x [1]/b/q.npz"):
         save_npz(tmp_path / name, random_layers([3]))
     rows = fr.batch(
@@ -79,7 +89,7 @@ def test_globs_and_missing_inputs(tmp_path):
         fr.batch(tmp_path / "empty", tmp_path / "out")
 
 
-def test_resuming_goes_by_content_and_settings(tmp_path):
+def test_resuming_goes_by_content_and_settings(tmp_path, in_this_process):
     tree, normalizer, target = tmp_path / "in", tmp_path / "n.json", tmp_path / "out/model.h5"
     normalizer.write_text('{"mean": [0, 0], "std": [1, 1]}')
 
@@ -127,14 +137,14 @@ def test_a_task_that_kills_its_worker_fails_alone():
 UNRULY = """
 import ctypes, os, time
 from fastregions.jobs.executors import Workers, run_tasks
-class Task:
+class Script:
     def __init__(self, work):
         self.work = work
     def run(self, threads):
         exec(self.work)
 grow = "import builtins, time; builtins.kept = b'x' * 400_000_000; time.sleep(1.2)"
 works = ["", grow, "", "import ctypes; ctypes.string_at(0)", f"import os; os.kill({os.getpid()}, 9)"]
-list(run_tasks(list(map(Task, works)), Workers(1)))
+list(run_tasks(list(map(Script, works)), Workers(1)))
 """
 
 
@@ -143,7 +153,7 @@ def test_workers_that_grow_crash_or_lose_their_parent_say_nothing():
     assert (done.returncode, done.stderr) == (-9, "")
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_local_result(tmp_path):
+def test_a_cluster_that_loses_a_worker_gives_the_local_result(tmp_path, in_this_process):
     from distributed import Client, LocalCluster
 
     for run in range(8):
@@ -203,25 +213,24 @@ def test_a_dying_task_spares_its_neighbour_on_a_cluster():
     assert reports[Slow(False)].result == 1 and "kills the worker" in reports[Slow(True)].error
 
 
-def test_a_scheduler_with_no_workers_is_reported_and_waited_for(caplog):
-    with local_cluster(n_workers=0) as cluster, ThreadPoolExecutor(1) as pool:
+def test_a_scheduler_with_no_workers_is_reported_and_waited_for(caplog, monkeypatch):
+    monkeypatch.setattr("fastregions.jobs.executors._QUIET_SECONDS", 0.05)
+    with (
+        local_cluster(n_workers=0, processes=False, protocol="tcp") as cluster,
+        ThreadPoolExecutor(1) as pool,
+    ):
         running = pool.submit(list, run_tasks([Deadly(False)], Workers(scheduler=cluster.scheduler_address)))
-        for _ in range(300):
-            time.sleep(0.1 * ("no workers" not in caplog.text))
+        for _ in range(1500):
+            if "no workers" in caplog.text:
+                break
+            time.sleep(0.02)
         cluster.scale(1)
         assert running.result(120)[0][1].result == 1 and "has no workers" in caplog.text
 
 
 def test_a_tls_address_without_certificates_is_an_error(tmp_path, cli):
-    with local_cluster(n_workers=0) as cluster:
+    with local_cluster(n_workers=0, processes=False, protocol="tcp") as cluster:
         address = cluster.scheduler_address.replace("tcp:", "tls:")
-        result = cli(
-            "batch",
-            save_npz(tmp_path / "p.npz", random_layers([3])),
-            "-o",
-            tmp_path / "out",
-            *FLAGS,
-            "--scheduler",
-            address,
-        )
+        source = save_npz(tmp_path / "p.npz", random_layers([3]))
+        result = cli("batch", source, "-o", tmp_path / "out", *FLAGS, "--scheduler", address)
     assert result.status == 1 and "certificates" in result.err

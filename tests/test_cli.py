@@ -1,8 +1,14 @@
 """Bad input on the command line: a clear message, the right status, and nothing left behind."""
 
+import pickle
+import shutil
+
 import numpy as np
 import pytest
 from support import random_layers, save_npz
+
+import fastregions as fr
+from fastregions.errors import naming
 
 WINDOW = ["--x", -1, 1, "--y", -1, 1]
 
@@ -79,3 +85,33 @@ def test_render_and_stats_refuse(trained, folder, cli):
         assert result.status == status and message in result.err and not list(folder.glob("*m.*"))
     result = cli("stats", "good.npz", maps, "--quick")
     assert result.status == 1 and "good.npz: it isn't a map file" in result.err and "visited" in result.out
+
+
+def test_an_error_keeps_its_parts_and_names_each_file_once():
+    with pytest.raises(fr.PolicyError) as caught, naming("a.zip"), naming("a.zip"), naming("b.pkl"):
+        raise fr.PolicyError("it is bad.", remedy="Mend it.")
+    for error in (caught.value, pickle.loads(pickle.dumps(caught.value))):
+        assert (error.source, error.cause, error.remedy) == ("a.zip", "b.pkl: it is bad.", "Mend it.")
+        assert error.args == (str(error),) == ("a.zip: b.pkl: it is bad. Mend it.",)
+
+
+def test_train_never_advises_its_own_force_for_a_map(trained, folder, cli):
+    shutil.copytree(trained, "run")
+    result = cli("train", "-o", "run", "--config", "run/config.toml", "--resolution", 8)
+    assert result.status == 1
+    assert [line for line in result.err.splitlines() if line.startswith("Error")] == [
+        f"Error: run/seed-{seed}/maps.h5: it was made with other settings. "
+        "Use `map run --force` to replace it."
+        for seed in (0, 1)
+    ]
+
+
+def test_a_flag_given_at_its_default_still_overrides_the_settings_file(trained, folder, cli):
+    shutil.copytree(trained, "run")
+    result = cli("train", "-o", "run", "--config", "run/config.toml", "--epochs", 100)
+    assert result.status == 1 and "other settings (epochs)" in result.err
+
+
+def test_a_misspelt_keyword_is_refused(folder):
+    with pytest.raises(fr.SettingsError, match=r"no option resolutoin\. Did you mean resolution\?"):
+        fr.batch("good.npz", "out", resolutoin=8)

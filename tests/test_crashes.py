@@ -15,7 +15,7 @@ from support import COMMAND, SQUARE, datasets, random_layers, random_policy, run
 
 import fastregions as fr
 from fastregions import mapping
-from fastregions.store import writer
+from fastregions.store import resumable_file
 
 FLAGS = ["--activation", "relu", "--x", "-1", "1", "--y", "-1", "1", "--resolution", "300"]
 
@@ -48,7 +48,7 @@ def contents(folder):
 
 
 @pytest.mark.parametrize("command", ["map", "batch", "train"])
-def test_killed_runs_resume_to_the_unbroken_result(command, checkpoints, tmp_path):
+def test_killed_runs_resume_to_the_unbroken_result(command, checkpoints, tmp_path, cli, request):
     def arguments(out):
         return {
             "map": ["map", checkpoints / "a", "-o", out / "m.h5", *FLAGS],
@@ -66,10 +66,15 @@ def test_killed_runs_resume_to_the_unbroken_result(command, checkpoints, tmp_pat
         return process
 
     whole, broken, rng = tmp_path / "whole", tmp_path / "broken", np.random.default_rng(0)
-    assert start(arguments(tmp_path / "warm")).wait() == 0  # so that the duration holds no compiling
-    process, began = launch(whole), time.monotonic()
-    assert process.wait() == 0
-    duration, expected, stopped = time.monotonic() - began, contents(whole), 0
+    # Compile and import first, so that the duration includes neither.
+    if command == "train":
+        request.getfixturevalue("trained")
+    assert cli("map", checkpoints / "a/model_0.npz", "-o", tmp_path / "warm.h5", *FLAGS).status == 0
+    began = time.monotonic()
+    assert cli(*arguments(whole)).status == 0
+    duration = time.monotonic() - began
+    expected = contents(whole)
+    stopped = 0
     # The first comes at once, so that one is sure to land however the machine's speed varies.
     stops = (signal.SIGKILL, signal.SIGKILL, signal.SIGINT, signal.SIGKILL)
     for stop, share in zip(stops, [0, *rng.uniform(0.05, 0.7, 3)]):
@@ -81,18 +86,16 @@ def test_killed_runs_resume_to_the_unbroken_result(command, checkpoints, tmp_pat
         stopped += process.returncode != 0
         for path in broken.rglob("*.h5"):
             assert datasets(path) == expected[str(path.relative_to(broken))]
-    finished = command == "map" and (broken / "m.h5").exists()
-    assert start(arguments(broken) + ["--force"] * finished).wait() == 0
+    flags = ["--force"] if command == "map" and (broken / "m.h5").exists() else []
+    assert cli(*arguments(broken), *flags).status == 0
     assert stopped and contents(broken) == expected
 
 
 @pytest.mark.parametrize("fault", [KeyboardInterrupt, RuntimeError])
 def test_finished_epochs_are_not_computed_again(fault, checkpoints, tmp_path, cli, monkeypatch):
-    arguments, mapped, partition = (
-        ["map", checkpoints / "a", "-o", tmp_path / "m.h5", *FLAGS],
-        [],
-        mapping.partition,
-    )
+    arguments = ["map", checkpoints / "a", "-o", tmp_path / "m.h5", *FLAGS]
+    mapped = []
+    partition = mapping.partition
 
     def counting(policy, *rest):
         mapped.append(policy.info.epoch)
@@ -102,8 +105,8 @@ def test_finished_epochs_are_not_computed_again(fault, checkpoints, tmp_path, cl
 
     monkeypatch.setattr(mapping, "partition", counting)
     if fault is RuntimeError:  # stands for a kill, after which only snapshots are left
-        monkeypatch.setattr(writer, "SNAPSHOT_SECONDS", 0)
-        monkeypatch.setattr(writer, "SNAPSHOT_SHARE", 1e9)
+        monkeypatch.setattr(resumable_file, "SNAPSHOT_SECONDS", 0)
+        monkeypatch.setattr(resumable_file, "SNAPSHOT_SHARE", 1e9)
     with suppress(RuntimeError):
         cli(*arguments)
     assert not (tmp_path / "m.h5").exists()
@@ -128,12 +131,13 @@ def test_a_write_that_fails_part_way_keeps_the_old_file(room, checkpoints, tmp_p
     assert (tmp_path / "m.h5").read_bytes() == before and not list(tmp_path.glob(".*.tmp"))
 
 
-def test_two_writers_leave_one_whole_file(checkpoints, tmp_path):
-    def writing(run, name):
-        return start(["map", checkpoints / run, "-o", tmp_path / name, "--force", *FLAGS])
+def test_two_writers_leave_one_whole_file(checkpoints, tmp_path, cli):
+    def arguments(run, name):
+        return ["map", checkpoints / run, "-o", tmp_path / name, "--force", *FLAGS]
 
-    assert [process.wait() for process in [writing(run, f"{run}.h5") for run in "ab"]] == [0, 0]
-    assert 0 in [process.wait() for process in [writing(run, "both.h5") for run in "ab"]]
+    assert [cli(*arguments(run, f"{run}.h5")).status for run in "ab"] == [0, 0]
+    rivals = [start(arguments(run, "both.h5")) for run in "ab"]
+    assert 0 in [process.wait() for process in rivals]
     assert datasets(tmp_path / "both.h5") in (datasets(tmp_path / "a.h5"), datasets(tmp_path / "b.h5"))
 
 
@@ -187,13 +191,14 @@ def test_mapping_with_no_writable_cache(tmp_path):
     shutil.copytree(
         Path(fr.__file__).parent, tmp_path / "fastregions", ignore=shutil.ignore_patterns("__pycache__")
     )
-    (tmp_path / "fastregions/kernels/__pycache__").touch()
+    for package in list(tmp_path.rglob("__init__.py")):
+        package.with_name("__pycache__").touch()
     (tmp_path / "home").touch()
     environment = os.environ | dict.fromkeys(
         ["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(tmp_path / "home")
     )
-    code = MAPPING + "print(work('exact'))"
-    assert run_python(
-        f"{code}\nassert {str(tmp_path)!r} in fr.__file__", cwd=tmp_path, env=environment
-    ) == run_python(code)
+    code = MAPPING + f"print(work('exact'))\nassert {str(tmp_path)!r} in fr.__file__"
+    here = {}
+    exec(MAPPING, here)
+    assert run_python(code, cwd=tmp_path, env=environment) == f"{here['work']('exact')}\n"
     assert not list(tmp_path.rglob("*.nbi"))

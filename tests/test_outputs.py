@@ -142,7 +142,7 @@ def test_rows_of_regions_are_the_same_in_every_format_and_block(folder, cli, mon
 
 def test_huge_outputs_are_announced_and_show_their_progress(folder, cli, monkeypatch):
     monkeypatch.setattr("fastregions.viewer.page.HUGE_BYTES", 1000)
-    monkeypatch.setattr("fastregions.draw.maps._MANY_POLYGONS", 100)
+    monkeypatch.setattr("fastregions.draw.map_plot._MANY_POLYGONS", 100)
     monkeypatch.setattr("fastregions.draw.shapes._IN_A_GROUP", 100)
     monkeypatch.setattr("fastregions.cli.console._PLAIN_PROGRESS_SECONDS", 0)
     for name in ("m.html", "m.svg"):

@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,7 +16,6 @@ from support import SQUARE, datasets, random_policy
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import fastregions as fr
-from fastregions.store import writer
 
 AGENTS = {
     "SAC": {
@@ -111,8 +111,8 @@ def test_a_killed_loop_loses_no_finished_epoch(tmp_path):
 
 
 def test_readers_keep_their_file_and_adding_copies_nothing(tmp_path, monkeypatch):
-    copies, copy, made = [], writer.shutil.copyfile, {}
-    monkeypatch.setattr(writer.shutil, "copyfile", lambda *paths: copies.append(copy(*paths)))
+    copies, copy, made = [], shutil.copyfile, {}
+    monkeypatch.setattr(shutil, "copyfile", lambda *paths: copies.append(copy(*paths)))
     with fr.MapRecorder(tmp_path / "m.h5", SQUARE, 16) as recorder:
         for turn, epoch in enumerate([*range(12), 3]):
             made[epoch] = recorder.add(random_policy([5], turn), epoch)

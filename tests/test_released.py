@@ -1,10 +1,12 @@
 """What was released keeps working: names, arguments, flags, results and unfinished work.
 
-The files that these tests read were written by the first release. Never regenerate them.
+The files that these tests read were written by released versions. Never regenerate them.
 """
 
+import csv
 import dataclasses
 import json
+import os
 import zipfile
 from pathlib import Path
 
@@ -23,8 +25,8 @@ ARCHIVE = Path(__file__).parent / "archive"
 MAP_FLAGS = ["--activation", "relu", "--x", -1, 1, "--y", -1, 1, "--resolution", 16]
 
 
-def released(name):
-    return json.loads((ARCHIVE / f"v1-{name}.json").read_text())
+def released(name, version=1):
+    return json.loads((ARCHIVE / f"v{version}-{name}.json").read_text())
 
 
 def test_every_name_and_argument():
@@ -41,9 +43,22 @@ def test_every_name_and_argument():
         assert all(default != "required" for _, default in now.values()), name
 
 
-def test_every_command_and_flag():
-    today, before = command_surface(build_app()), released("commands")
+def defaults_once_unlisted():
+    """These flags were listed with the default None, and took these values when they weren't given."""
+    training = {"env": "fastregions/PointMass-v0", "policy": "2x16", "value": "2x64", "head": "auto"}
+    training |= {"seeds": "0-4", "epochs": 100, "rollouts": 16, "steps": 250, "passes": 4, "minibatch": 500}
+    training |= {"learning-rate": 0.003, "gamma": 0.99, "gae-lambda": 0.95, "clip": 0.2, "entropy": 0.0}
+    training |= {"value-weight": 0.5, "max-grad-norm": 0.5, "log-std": 0.0, "activation": "relu"}
+    training |= {"init": "orthogonal", "start-noise": False, "no-start-noise": False}
+    return {f"train --{name}": str(value) for name, value in training.items()} | {"slices --at": "visited"}
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_every_command_and_flag(version):
+    today, before = command_surface(build_app()), released("commands", version)
     for name, flag in before.items():
+        if name in defaults_once_unlisted():
+            flag["default"] = defaults_once_unlisted()[name]
         assert set(flag.pop("choices", ())) <= set(today[name].pop("choices", ())), name
         assert today[name] == flag, name
     commands = {name.split()[0] for name in before}
@@ -92,11 +107,21 @@ def test_a_killed_training_resumes(run, unfinished, cli):
     assert len((unfinished / run / "seed-1/log.csv").read_text().splitlines()) == 6
 
 
-def test_a_killed_map_resumes(unfinished, cli, monkeypatch):
-    mapped, partition = [], mapping.partition
-    monkeypatch.setattr(
-        mapping, "partition", lambda *given: mapped.append(given[0].info.epoch) or partition(*given)
-    )
+@pytest.fixture
+def mapped(monkeypatch):
+    """The epochs that this process maps."""
+    epochs = []
+    partition = mapping.partition
+
+    def noting(policy, *rest):
+        epochs.append(policy.info.epoch)
+        return partition(policy, *rest)
+
+    monkeypatch.setattr(mapping, "partition", noting)
+    return epochs
+
+
+def test_a_killed_map_resumes(unfinished, cli, mapped):
     assert cli("map", "weights", "-o", "mapping/m.h5", *MAP_FLAGS).status == 0 and mapped == [2, 3]
     ours, theirs = datasets("mapping/m.h5"), datasets("batch/model.h5")
     assert ours.keys() == theirs.keys() and all(
@@ -117,3 +142,72 @@ def test_a_study_finds_its_runs(unfinished, cli):
     assert {
         path: path.stat().st_mtime_ns for path in unfinished.glob("study/runs/*/seed-0/epoch-*")
     } == before
+
+
+FLAGS_2 = [
+    "--activation",
+    "relu6",
+    "--head",
+    "tanh",
+    "--action-bounds",
+    "-2",
+    "2",
+    "--normalizer",
+    "normalizer.json",
+    "--x",
+    "-1",
+    "1",
+    "--y",
+    "-2",
+    "2",
+    "--axes",
+    "0",
+    "2",
+    "--at",
+    "0,0.5,0",
+    "--resolution",
+    "16x8",
+    "--trajectories",
+    "episodes.csv",
+    "--episodes",
+    "3",
+    "--state-names",
+    "a,b,c",
+]
+
+
+@pytest.fixture
+def unfinished_2(tmp_path, monkeypatch):
+    """In format 2: a map, a batch and a recording, which each have epochs 0 and 1 of 0 to 3."""
+    zipfile.ZipFile(ARCHIVE / "unfinished-v2.zip").extractall(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def test_a_killed_map_of_format_2_resumes(unfinished_2, cli, mapped):
+    assert cli("map", "weights", "-o", "mapping/m.h5", *FLAGS_2).status == 0 and mapped == [2, 3]
+    assert cli("map", "weights", "-o", "fresh.h5", *FLAGS_2).status == 0
+    resumed, fresh = datasets("mapping/m.h5"), datasets("fresh.h5")
+    assert resumed.keys() == fresh.keys()
+    assert all(resumed[key] == fresh[key] for key in fresh if key.endswith(("labels", "patterns")))
+    assert os.listdir("mapping") == ["m.h5"]
+
+
+def test_a_batch_of_format_2_gains_epochs(unfinished_2, cli):
+    assert cli("batch", "weights", "-o", "batch", "--same-window", "--jobs", 1, *FLAGS_2).status == 0
+    rows = csv.DictReader(Path("batch/summary.csv").read_text().splitlines())
+    assert [row["status"] for row in rows] == ["unchanged", "unchanged", "mapped", "mapped"]
+
+
+def test_a_killed_recording_of_format_2_goes_on(unfinished_2):
+    window = fr.Window((-1, 1), (-2, 2), (0, 2), [0, 0.5, 0])
+    with fr.MapRecorder(
+        "recording/m.h5", window, 8, append=True, activation="relu6", head="tanh"
+    ) as recorder:
+        recorder.add("weights/model_2.npz", 2)
+    with fr.open_maps("recording/m.h5") as maps:
+        assert maps.epochs == [0, 1, 2]
+        for epoch in maps:
+            policy = fr.load_policy(f"weights/model_{epoch}.npz", "relu6")
+            assert np.array_equal(maps[epoch].labels, fr.map_regions(policy, window, 8).labels)
+    assert os.listdir("recording") == ["m.h5"]

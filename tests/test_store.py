@@ -16,7 +16,8 @@ from fastregions.kernels.raster.deflate_driver import TileDeflater
 from fastregions.kernels.raster.huffman import fit_code
 from fastregions.kernels.raster.row_runs import Runs
 from fastregions.store.chunks import deflate_array
-from fastregions.store.writer import MapWriter
+from fastregions.store.resumable_file import resumable_writer
+from fastregions.store.writer import MapHeader
 
 HERE = Path(__file__).parent
 
@@ -28,20 +29,7 @@ HERE = Path(__file__).parent
 )
 def test_a_streamed_file_equals_the_map_in_memory(tmp_path, cli, hidden, size, method):
     layers = random_layers(hidden)
-    flags = [
-        "--activation",
-        "relu",
-        "--x",
-        -1,
-        1,
-        "--y",
-        -1,
-        1,
-        "--resolution",
-        "{}x{}".format(*size),
-        "--method",
-        method,
-    ]
+    flags = f"--activation relu --x -1 1 --y -1 1 --resolution {size[0]}x{size[1]} --method {method}".split()
     assert cli("map", save_npz(tmp_path / "model_7.npz", layers), "-o", tmp_path / "m.h5", *flags).status == 0
     expected = fr.map_regions(fr.Policy.from_layers(layers), SQUARE, size, method)
     fr.save_maps(tmp_path / "saved.h5", {7: expected})
@@ -237,7 +225,7 @@ def test_a_file_that_is_added_to_takes_the_newest_version(tmp_path):
     with h5py.File(path, "r+") as file:
         assert file.attrs["format_version"] == 2
         file.attrs["format_version"] = 1
-    with MapWriter(path, SQUARE, (8, 8), base=path) as writer:
+    with resumable_writer(path, MapHeader(SQUARE, (8, 8)), base=path) as writer:
         writer.write(plain, deflate_array(plain.labels, 1))
     with h5py.File(path) as file:
         assert file.attrs["format_version"] == 2

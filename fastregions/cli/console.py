@@ -1,4 +1,7 @@
-"""Notices and progress, which go to stderr. Users' text is never read as markup."""
+"""The terminal: notices and progress on stderr, and a stdout that takes any text.
+
+Text from users, such as a file's name, is never read as Rich's markup.
+"""
 
 import codecs
 import io
@@ -16,18 +19,19 @@ from ..errors import FastRegionsError
 from ..support.text import printable
 
 _PLAIN_PROGRESS_SECONDS = 5
-_IN_ASCII = {"→": "->", "±": "+/-", "×": "x", "÷": "/", "²": "^2"}
+_IN_ASCII = str.maketrans({"→": "->", "±": "+/-", "×": "x", "÷": "/", "²": "^2"})
 
 
-class Notices(logging.Handler):
-    """Shows each of the library's messages once."""
+class NoticePrinter(logging.Handler):
+    """Prints the library's log on stderr, and never repeats a message."""
 
     def __init__(self) -> None:
         super().__init__()
         self._seen: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if (message := record.getMessage()) not in self._seen:
+        message = record.getMessage()
+        if message not in self._seen:
             self._seen.add(message)
             prefix = {logging.WARNING: "Warning: ", logging.ERROR: "Error: "}.get(record.levelno, "")
             print(prefix + printable(message), file=sys.stderr)
@@ -59,23 +63,25 @@ def progress_bar(title: str) -> Iterator[Callable[..., None]]:
         yield lambda done, note="": bar.update(task, completed=done, description=note)
 
 
-def _plain_spelling(error: UnicodeError) -> tuple[str, int]:
+def _spell_in_ascii(error: UnicodeError) -> tuple[str, int]:
+    """The codec error handler for characters that stdout's encoding lacks."""
     assert isinstance(error, UnicodeEncodeError)
     letters = error.object[error.start : error.end]
-    return "".join(_IN_ASCII.get(letter) or ascii(letter)[1:-1] for letter in letters), error.end
+    return letters.translate(_IN_ASCII).encode("ascii", "backslashreplace").decode(), error.end
 
 
 def prepare_stdout() -> None:
-    """Let it take any text, whatever its encoding, and have it report a write that falls short."""
+    """Let stdout take any text, whatever its encoding, and make it report a write that falls short."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        codecs.register_error("fastregions", _plain_spelling)
+        codecs.register_error("fastregions", _spell_in_ascii)
         sys.stdout.reconfigure(errors="fastregions")
-        if isinstance(sys.stdout.buffer, io.FileIO) and sys.stdout is sys.__stdout__:  # PYTHONUNBUFFERED
+        # With PYTHONUNBUFFERED, Python ignores a short write. A line-buffered stream reports it.
+        if isinstance(sys.stdout.buffer, io.FileIO) and sys.stdout is sys.__stdout__:
             sys.stdout = open(sys.stdout.fileno(), "w", 1, sys.stdout.encoding, "fastregions", closefd=False)  # noqa: SIM115
 
 
-class Failures(set[Path]):
-    """The files that couldn't be read. Each is reported, and the others go on."""
+class FailedFiles(set[Path]):
+    """The input files that failed. `attempt` reports a failure, and lets the command go on to the others."""
 
     @contextmanager
     def attempt(self, file: Path) -> Iterator[None]:

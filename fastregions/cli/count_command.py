@@ -1,9 +1,10 @@
-"""`count`."""
+"""`fastregions count`: count or estimate the regions of each checkpoint in a box of states."""
 
 import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,107 +13,100 @@ import typer
 from .. import mapping
 from ..errors import SettingsError, naming
 from ..jobs.episode_options import EpisodeOptions
+from ..loading.file_names import natural_order
 from ..loading.load import announce_assumptions, load
 from ..loading.load_options import LoadOptions
-from ..loading.names import natural_order
 from ..measure.box_counts import box_row, box_visits
 from ..policy.policy import Policy
 from ..space.box import Box
-from ..space.choice import choose_box
+from ..space.window_choice import choose_box
 from ..support.limits import DESCENTS, MAX_REGIONS
 from ..support.notices import each_notice_once
-from ..support.option_tables import check_table, option, parse_numbers
+from ..support.option_tables import OptionTable, option, parse_numbers
 from ..support.progress import Progress, part_of
 from ..support.threads import thread_count
-from .console import Failures, progress_bar
-from .flags import Format, OutputFormat, flag
-from .terminal_tables import print_rows, print_table
+from .common_options import format_option, threads_option
+from .console import FailedFiles, progress_bar
+from .terminal_tables import print_rows
 
-_BOX, _ESTIMATE = "Box", "Estimating"
 _HEADINGS = {"source": "checkpoint", "epoch": "epoch", "n_regions": "regions", "estimate": "estimate"}
 _HEADINGS |= {"estimate_low": "95% from", "estimate_high": "to", "visited": "visited", "visited_std": "±"}
 _HEADINGS |= {"ratio": "ratio", "share_inside": "states in the box"}
-_CORNER: dict[str, Any] = {"panel": _BOX, "metavar": "V,V,...", "typed": str, "parse": parse_numbers}
+_CORNER: dict[str, Any] = {"panel": "Box", "metavar": "V,V,...", "typed": str, "parse": parse_numbers}
 _log = logging.getLogger("fastregions")
 
 
-@dataclass(frozen=True)
-class Counting:
-    low: Sequence[float] | None = option(None, "Its low corner; or one number for every axis.", **_CORNER)
+@dataclass(frozen=True, kw_only=True)
+class CountOptions(OptionTable):
+    low: Sequence[float] | None = option(None, "The low corner; or one number for every axis.", **_CORNER)
     high: Sequence[float] | None = option(
-        None, "An axis with the same low and high is held fixed.", **_CORNER
+        None, "The high corner. An axis with low = high is held fixed.", **_CORNER
     )
     box: str = option(
         "bounds",
         "Without corners: the observation bounds where finite, or around the visited states.",
-        panel=_BOX,
+        panel="Box",
         choices=("bounds", "visited"),
     )
-    estimate: bool = option(False, "Estimate the count, with a 95% interval.", panel=_ESTIMATE)
+    estimate: bool = option(False, "Estimate the count, with a 95% interval.", panel="Estimating")
     descents: int = option(
-        DESCENTS, "Random descents of the cutting tree.", panel=_ESTIMATE, bounds=(1, 10**8)
+        DESCENTS, "Random descents of the cutting tree.", panel="Estimating", bounds=(1, 10**8)
     )
-    max_regions: int = option(MAX_REGIONS, "To count exactly.", panel="Limits", bounds=(1, math.inf))
+    max_regions: int = option(MAX_REGIONS, "The most to count exactly.", panel="Limits", bounds=(1, math.inf))
+    episode_options: EpisodeOptions
+    load: LoadOptions
+    format: str = format_option()
+    threads: int | None = threads_option()
 
     def __post_init__(self) -> None:
-        check_table(self)
+        super().__post_init__()
         if (self.low is None) != (self.high is None) or (self.low and self.box == "visited"):
             raise SettingsError("give the box as both --low and --high, or leave both out.")
 
 
-def _row(
-    policy: Policy, box: Box, counting: Counting, episodes: EpisodeOptions, threads: int, progress: Progress
-) -> dict[str, Any]:
-    played = episodes.episodes_of(policy)
-    if not counting.estimate:
-        return box_row(policy, box, played, threads, counting.max_regions, progress)
-    found = mapping.estimate_regions(
-        policy, box, counting.descents, seed=episodes.seed or 0, threads=threads, progress=progress
-    )
-    row = dict(zip(("estimate", "estimate_low", "estimate_high"), found))
-    return row | box_visits(policy, box, played, found.regions)
-
-
-def count(
+def count_command(
     checkpoints: Annotated[list[Path], typer.Argument(help="Saved policies.", metavar="CHECKPOINT...")],
-    counting: Counting,
-    episodes: EpisodeOptions,
-    options: LoadOptions,
-    output_format: OutputFormat = Format.table,
-    threads: Annotated[int | None, flag("All cores by default.", min=1)] = None,
+    options: CountOptions,
 ) -> None:
     """Count regions exactly in a box of up to six dimensions: a row for each checkpoint."""
-    failures, rows, boxes = Failures(), [], dict[int, Box]()
+    failed = FailedFiles()
+    rows = []
+    # Policies whose states have the same size share the last one's box, so that their counts compare.
+    boxes: dict[int, Box] = {}
+    last_first = sorted(checkpoints, key=lambda path: natural_order(str(path)), reverse=True)
     with each_notice_once(), progress_bar("Counting") as update:
-        # Policies with states of one size share the box of the last, so that their counts compare.
-        for done, path in enumerate(
-            sorted(checkpoints, key=lambda each: natural_order(str(each)), reverse=True)
-        ):
-            with failures.attempt(path), naming(path):
-                policy = episodes.described(load(path, options))
+        for done, path in enumerate(last_first):
+            with failed.attempt(path), naming(path):
+                policy = options.episode_options.with_env_and_names(load(path, options.load))
                 announce_assumptions(policy)
                 if policy.state_dim not in boxes:
-                    boxes[policy.state_dim] = _box_for(policy, counting, episodes)
-                box, progress = boxes[policy.state_dim], part_of(update, done, len(checkpoints))
-                row = {"source": str(path), "epoch": policy.info.epoch}
-                row |= _row(policy, box, counting, episodes, thread_count(threads), progress)
-                rows.append(row | {"low": list(box.low), "high": list(box.high)})
-    if rows and output_format == Format.table:
-        print_table(rows[::-1], _HEADINGS)
-    elif rows:
-        print_rows(rows[::-1], output_format)
-    if failures:
+                    boxes[policy.state_dim] = _box_for(policy, options)
+                box = boxes[policy.state_dim]
+                counts = _count(policy, box, options, part_of(update, done, len(checkpoints)))
+                corners = {"low": list(box.low), "high": list(box.high)}
+                rows.append({"source": str(path), "epoch": policy.info.epoch, **counts, **corners})
+    print_rows(rows[::-1], options.format, _HEADINGS)
+    if failed:
         raise typer.Exit(1)
 
 
-def _box_for(policy: Policy, counting: Counting, episodes: EpisodeOptions) -> Box:
-    box, note = choose_box(
-        policy, counting.low, counting.high, lambda: episodes.visits_of(policy), counting.box == "visited"
-    )
+def _box_for(policy: Policy, options: CountOptions) -> Box:
+    visited = partial(options.episode_options.visits_of, policy)
+    box, note = choose_box(policy, options.low, options.high, visited, options.box == "visited")
     if note:
-        _log.info(
-            "Box: %s (%s).",
-            ", ".join(f"{low:.4g} .. {high:.4g}" for low, high in zip(box.low, box.high)),
-            note,
-        )
+        sides = ", ".join(f"{low:.4g} .. {high:.4g}" for low, high in zip(box.low, box.high))
+        _log.info("Box: %s (%s).", sides, note)
     return box
+
+
+def _count(policy: Policy, box: Box, options: CountOptions, progress: Progress) -> dict[str, Any]:
+    episodes = options.episode_options.episodes_of(policy)
+    threads = thread_count(options.threads)
+    if not options.estimate:
+        return box_row(policy, box, episodes, threads, options.max_regions, progress)
+    seed = options.episode_options.seed or 0
+    estimate = mapping.estimate_regions(
+        policy, box, options.descents, seed=seed, threads=threads, progress=progress
+    )
+    row = dict(zip(("estimate", "estimate_low", "estimate_high"), estimate))
+    return row | box_visits(policy, box, episodes, estimate.regions)

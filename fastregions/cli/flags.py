@@ -1,125 +1,96 @@
-"""Turn tables of options into flags."""
+"""Turn a command's table of options into Typer's flags, and the flags that were given back into the table."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import Field, is_dataclass
+from collections.abc import Callable
+from dataclasses import Field
 from enum import StrEnum
 from functools import wraps
-from pathlib import Path
+from inspect import Parameter
 from typing import Annotated, Any
 
 import typer
 
 from ..errors import FastRegionsError, naming
-from ..support.atomic import refuse_existing, refuse_inputs
-from ..support.option_tables import Option, fill_table, table_fields
+from ..support.option_tables import REQUIRED, Option, fill_table, table_fields
 
-Format = StrEnum("Format", ["table", "csv", "json"])
-_make_enum: Any = StrEnum  # mypy knows only enums whose members are spelt out
-FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
+_make_enum: Any = StrEnum  # mypy accepts only enums whose members are spelt out.
 
 
 class MisuseError(FastRegionsError):
-    """The command line itself is wrong, which is exit status 2."""
+    """The command line itself is wrong. The exit status is then 2."""
 
 
-@contextmanager
-def checking_options() -> Iterator[None]:
-    try:
-        yield
-    except FastRegionsError as error:
-        raise MisuseError(str(error)) from None
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Wrap a command for Typer. Its last parameter is its table, and the others are Typer's arguments."""
+    *arguments, last = inspect.signature(command).parameters.values()
+    table = last.annotation
+    entries = [entry for entry in table_fields(table) if "option" in entry.metadata]
+
+    @wraps(command)
+    def run(context: typer.Context, **values: Any) -> None:
+        try:
+            given = {
+                entry.name: _parsed(entry, values[entry.name])
+                for entry in entries
+                if _is_given(entry, context)
+            }
+            options = fill_table(table, given)
+        except FastRegionsError as error:
+            raise MisuseError(error.cause, source=error.source, remedy=error.remedy) from None
+        command(*(values[argument.name] for argument in arguments), options)
+
+    # Typer reads a command's arguments and flags from its signature.
+    context = Parameter("context", Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)
+    parameters = [context, *arguments, *map(_as_parameter, entries)]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
 
 
-def flag(text: str, *names: str, **settings: Any) -> Any:
-    return typer.Option(*names, help=text, **settings)
-
-
-Force = Annotated[bool, flag("Replace existing output.", "--force")]
-OutputFormat = Annotated[Format, flag("CSV and JSON hold every measure.", "--format")]
-
-
-def check_distinct(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
-    with checking_options():
-        refuse_inputs(outputs, inputs)
-
-
-def check_output(path: Path, suffixes: Sequence[str], inputs: Iterable[Path], force: bool) -> None:
-    if path.suffix.lower() not in suffixes:
-        raise MisuseError(f"{path}: its suffix doesn't name a format. Use one of: {', '.join(suffixes)}.")
-    check_distinct([path], inputs)
-    refuse_existing(path, force)
-
-
-class Given:
-    """`Annotated[dict, Given(Table)]` gets only the flags that were given, to lay over a file's."""
-
-    def __init__(self, table: type) -> None:
-        self.table = table
-
-
-def _name(entry: Field[Any]) -> str:
+def _flag_name(entry: Field[Any]) -> str:
     return f"--{entry.name.replace('_', '-')}"
 
 
-def _parameter(entry: Field[Any], unset: bool) -> inspect.Parameter:
-    """If `unset`, the flag is None unless it is given."""
+def _as_parameter(entry: Field[Any]) -> Parameter:
     rules: Option = entry.metadata["option"]
     kind: Any = rules.typed or entry.type
     if rules.choices:
         kind = _make_enum(entry.name, {choice: choice for choice in rules.choices})
-    default = None if unset or entry.default is None else rules.shown or entry.default
-    name = _name(entry)
-    if entry.type in (bool, bool | None) and default is not False:
-        name = f"{name}/--no-{name[2:]}"
-    shown = rules.shown or (str(entry.default) if unset and entry.default is not None else True)
-    option = flag(
-        rules.help,
-        name,
-        rich_help_panel=rules.panel,
-        metavar=rules.metavar,
-        show_default=shown if default is None else True,
+
+    names = [_flag_name(entry)]
+    is_switch = entry.type in (bool, bool | None)
+    negatable = rules.negatable or entry.name == "start_noise"  # TEMP-ALIAS
+    if is_switch and (entry.default is not False or negatable):
+        names = [f"{_flag_name(entry)}/--no-{entry.name.replace('_', '-')}"]
+    if rules.short:
+        names.append(rules.short)
+
+    # Typer's default serves only for --help. A flag that isn't given never reaches the table.
+    show_default: bool | str = True
+    if entry.default is REQUIRED:
+        default: Any = Parameter.empty
+    elif entry.default is None:
+        default = None
+        kind = kind | None
+        show_default = rules.shown or True
+    else:
+        default = rules.shown or entry.default
+
+    flag = typer.Option(
+        *names, help=rules.help, rich_help_panel=rules.panel, metavar=rules.metavar, show_default=show_default
     )
-    annotation = Annotated[kind | None if default is None else kind, option]  # type: ignore[valid-type]
-    return inspect.Parameter(
-        entry.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
-    )
+    return Parameter(entry.name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, flag])
 
 
-def _value(entry: Field[Any], typed: Any) -> Any:
+def _is_given(entry: Field[Any], context: typer.Context) -> bool:
+    source = context.get_parameter_source(entry.name)
+    return source is not None and source.name == "COMMANDLINE"
+
+
+def _parsed(entry: Field[Any], value: Any) -> Any:
+    """Convert a value from Typer to the type of its field."""
     rules: Option = entry.metadata["option"]
-    with naming(_name(entry)):
-        return rules.parse(typed) if rules.parse else str(typed) if rules.choices else typed
-
-
-def with_tables(command: Callable[..., None]) -> Callable[..., None]:
-    """Each argument whose type is a table of options becomes that table's flags."""
-    own, tables = [], {}
-    for parameter in inspect.signature(command).parameters.values():
-        marks = [
-            mark for mark in getattr(parameter.annotation, "__metadata__", ()) if isinstance(mark, Given)
-        ]
-        if marks or is_dataclass(parameter.annotation):
-            table = marks[0].table if marks else parameter.annotation
-            entries = [entry for entry in table_fields(table) if "option" in entry.metadata]
-            tables[parameter.name] = None if marks else table, entries
-            own += [_parameter(entry, unset=bool(marks)) for entry in entries]
-        else:
-            own.append(parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY))
-
-    @wraps(command)
-    def run(**given: Any) -> None:
-        built = {}
-        with checking_options():
-            for name, (table, entries) in tables.items():
-                typed = {entry: given.pop(entry.name) for entry in entries}
-                values = {
-                    entry.name: _value(entry, each) for entry, each in typed.items() if each is not None
-                }
-                built[name] = fill_table(table, values) if table else values
-        command(**given, **built)
-
-    run.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
-    return run
+    if rules.parse:
+        with naming(_flag_name(entry)):
+            return rules.parse(value)
+    return str(value) if rules.choices else value

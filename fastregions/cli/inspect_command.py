@@ -1,9 +1,6 @@
-"""`inspect`."""
+"""`fastregions inspect`: print the facts that jobs/policy_facts.py gathers."""
 
-from pathlib import Path
-from typing import Annotated
-
-import typer
+from dataclasses import dataclass
 
 from ..errors import naming
 from ..jobs.episode_options import EpisodeOptions
@@ -11,31 +8,34 @@ from ..jobs.policy_facts import facts_of, facts_on_states
 from ..loading.load import load
 from ..loading.load_options import LoadOptions
 from ..measure.layer_activity import LayerOptions
+from ..support.option_tables import OptionTable
 from ..support.text import printable
-from .flags import Format, OutputFormat
+from .common_options import CheckpointArgument, format_option
 from .terminal_tables import print_rows
 
 
-def inspect(
-    checkpoint: Annotated[Path, typer.Argument(help="A saved policy.")],
-    options: LoadOptions,
-    episodes: EpisodeOptions,
-    layer_options: LayerOptions,
-    output_format: OutputFormat = Format.table,
-) -> None:
+@dataclass(frozen=True, kw_only=True)
+class InspectOptions(OptionTable):
+    load: LoadOptions
+    episode_options: EpisodeOptions
+    layer_options: LayerOptions
+    format: str = format_option()
+
+
+def inspect_command(checkpoint: CheckpointArgument, options: InspectOptions) -> None:
     """Show what a checkpoint holds, how each part was determined, and what is assumed.
 
     With episodes, also rank the state's axes by how much they move the action, and measure each layer.
     """
-    policy = load(checkpoint, options)
+    episodes = options.episode_options
     with naming(checkpoint):
-        policy = episodes.described(policy)
+        policy = episodes.with_env_and_names(load(checkpoint, options.load))
         visits = episodes.visits_of(policy) if episodes.env or episodes.trajectories else None
-        facts = facts_of(policy, visits) + (
-            facts_on_states(policy, visits.states, layer_options) if visits else []
-        )
-    if output_format != Format.table:
-        print_rows([dict(zip(("part", "value", "from"), fact)) for fact in facts], output_format)
+        facts = facts_of(policy, visits)
+        if visits:
+            facts += facts_on_states(policy, visits.states, options.layer_options)
+    if options.format != "table":
+        print_rows([dict(zip(("part", "value", "from"), fact)) for fact in facts], options.format)
         return
     for part, value, evidence in facts:
         print(f"{part:<12}{printable(value)}")

@@ -1,4 +1,4 @@
-"""The entry point."""
+"""The entry point: run one command, and turn its errors into a message and an exit status."""
 
 import _thread
 import atexit
@@ -14,29 +14,30 @@ import typer
 
 from ..errors import FastRegionsError
 from ..version import __version__
-from .console import Notices, prepare_stdout
-from .flags import MisuseError, flag, with_tables
+from .console import NoticePrinter, prepare_stdout
+from .flags import MisuseError, with_flags
 
-# Each command's module and function.
-_COMMANDS = {
-    "demo": ("train_command", "demo"),
-    "train": ("train_command", "train"),
-    "inspect": ("inspect_command", "inspect"),
-    "map": ("map_command", "map_command"),
-    "batch": ("batch_command", "batch"),
-    "slices": ("slices_command", "slices"),
-    "count": ("count_command", "count"),
-    "stats": ("stats_command", "stats"),
-    "render": ("render_command", "render"),
-    "compare": ("stats_command", "compare"),
-    "control": ("control_command", "control_command"),
-    "export": ("control_command", "export"),
-    "study": ("train_command", "study"),
-}
+# These are in the order in which --help lists them.
+_COMMANDS = (
+    "demo",
+    "train",
+    "inspect",
+    "map",
+    "batch",
+    "slices",
+    "count",
+    "stats",
+    "render",
+    "compare",
+    "control",
+    "export",
+    "study",
+)
+_log = logging.getLogger("fastregions")
 
 
 def build_app(wanted: str | None = None) -> typer.Typer:
-    """With the command `wanted` alone, if there is one, so that it doesn't wait for the others' imports."""
+    """If `wanted` names a command, the app has that one alone, which saves importing the others."""
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,
@@ -45,8 +46,8 @@ def build_app(wanted: str | None = None) -> typer.Typer:
     )
     app.callback()(_root)
     for name in [wanted] if wanted in _COMMANDS else _COMMANDS:
-        module, function = _COMMANDS[str(name)]
-        app.command(name)(with_tables(getattr(import_module(f".{module}", __package__), function)))
+        module = import_module(f".{name}_command", __package__)
+        app.command(name)(with_flags(getattr(module, f"{name}_command")))
     return app
 
 
@@ -58,70 +59,73 @@ def _show_version(wanted: bool) -> None:
 
 def _root(
     version: Annotated[
-        bool, flag("Show the version.", "--version", callback=_show_version, is_eager=True)
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
     ] = False,
 ) -> None:
     """See how a reinforcement-learning policy divides its state space."""
 
 
 def _keep_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
-    """Python drops a Ctrl-C that lands in a finaliser. Deliver it again, once outside."""
+    """Python drops a Ctrl-C that lands in a finaliser. This delivers it again a moment later."""
     if unraisable.exc_type is not KeyboardInterrupt:
         sys.__unraisablehook__(unraisable)
         return
     again = threading.Timer(0.01, _thread.interrupt_main)
     again.daemon = True
-    with suppress(RuntimeError):  # already exiting
+    with suppress(RuntimeError):  # Python is already exiting.
         again.start()
 
 
 def _flush_results() -> None:
+    """Raise an error if stdout couldn't take everything, unless its reader has simply stopped reading."""
     try:
         sys.stdout.flush()
     except OSError as error:
-        sys.stdout = None  # or Python would try again as it exits, and complain
+        sys.stdout = None  # Otherwise Python would try again as it exits, and complain.
         if not isinstance(error, BrokenPipeError):
             raise
 
 
-def _with_axes_paired(arguments: list[str]) -> list[str]:
-    """A flag takes a fixed number of values, and `--axes` takes two."""
-    paired = []
-    for before, argument in zip(["", *arguments], arguments):
+def _with_auto_doubled(arguments: list[str]) -> list[str]:
+    """Rewrite `--axes auto` as `--axes auto auto`, because a flag always takes the same number of values."""
+    result: list[str] = []
+    for argument in arguments:
         if argument.lower() == "--axes=auto":
-            paired += ["--axes", "auto", "auto"]
+            result += ["--axes", "auto", "auto"]
+        elif argument.lower() == "auto" and result and result[-1] == "--axes":
+            result += [argument, argument]
         else:
-            paired += [argument] * (1 + ((before, argument.lower()) == ("--axes", "auto")))
-    return paired
+            result.append(argument)
+    return result
 
 
 def main(arguments: list[str] | None = None) -> None:
-    log, notices = logging.getLogger("fastregions"), Notices()
-    # Most objects come from imports, and sweeping them again and again slows a short command.
+    """Run a command line, by default that of this process. It always ends by raising SystemExit."""
+    if arguments is None:
+        arguments = sys.argv[1:]
+    # Most objects come from imports, and collecting garbage among them again and again slows a short command.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     sys.unraisablehook = _keep_interrupt
-    log.setLevel(logging.INFO)
-    log.addHandler(notices)
+    printer = NoticePrinter()
+    _log.setLevel(logging.INFO)
+    _log.addHandler(printer)
     prepare_stdout()
     try:
-        arguments = sys.argv[1:] if arguments is None else arguments
         try:
-            build_app(next(iter(arguments), None))(_with_axes_paired(arguments), prog_name="fastregions")
+            app = build_app(arguments[0] if arguments else None)
+            app(_with_auto_doubled(arguments), prog_name="fastregions")
         finally:
             _flush_results()
     except FastRegionsError as error:
-        log.error("%s", error)
+        _log.error("%s", error)
         sys.exit(2 if isinstance(error, MisuseError) else 1)
     except MemoryError:
-        log.error("out of memory. Use a smaller window or resolution, or --method sample.")
+        _log.error("out of memory. Use a smaller window or resolution, or --method sample.")
         sys.exit(1)
     except OSError as error:
-        log.error(
-            "%s: %s. Check the path, its permissions and the free space.",
-            error.filename or "output",
-            error.strerror,
-        )
+        source = error.filename or "output"
+        _log.error("%s: %s. Check the path, its permissions and the free space.", source, error.strerror)
         sys.exit(1)
     finally:
-        log.removeHandler(notices)
+        _log.removeHandler(printer)

@@ -1,25 +1,56 @@
-"""`map`."""
+"""`fastregions map`: decide which checkpoints go into which file, and run a `Job` for each file."""
 
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from ..errors import PolicyError
-from ..jobs.job import Job
+from ..jobs.job import CheckpointResult, Job
 from ..jobs.map_options import MapOptions
-from ..loading.containers.files import may_be_policy
+from ..loading.containers.file_formats import may_be_policy
+from ..loading.file_names import natural_order, run_and_epoch
 from ..loading.load import files_of
-from ..loading.names import natural_order, run_and_epoch
-from ..support.atomic import refuse_existing
+from ..support.option_tables import OptionTable
 from ..support.text import printable
+from .common_options import check_outputs, force_option, output_option, threads_option
 from .console import progress_bar
-from .flags import Force, MisuseError, check_distinct, flag
+from .flags import MisuseError
+
+
+@dataclass(frozen=True, kw_only=True)
+class MapCommandOptions(OptionTable):
+    map_options: MapOptions
+    output: Path | None = output_option(
+        "The map file; for a run's folder, maps.h5 by default.", "FILE.h5", None
+    )
+    threads: int | None = threads_option()
+    force: bool = force_option()
+
+
+def map_command(
+    sources: Annotated[
+        list[Path],
+        typer.Argument(help="Checkpoints of one run, or a run's folder.", metavar="CHECKPOINT...|RUN_DIR"),
+    ],
+    options: MapCommandOptions,
+) -> None:
+    """Map the regions of a policy, or of every epoch of a run, into an HDF5 file."""
+    runs = _runs_to_map(sources, options.output)
+    inputs = chain(options.map_options.input_files(), *map(files_of, chain(*runs.values())))
+    check_outputs(list(runs), inputs, options.force)
+    for output, checkpoints in runs.items():
+        with progress_bar("Mapping") as update:
+            results = Job(checkpoints, output, options.map_options, options.force).run(
+                options.threads, update
+            )
+        print_mapped(results)
 
 
 def _runs_to_map(sources: list[Path], output: Path | None) -> dict[Path, list[Path]]:
-    """Each output file with its checkpoints. A folder stands for its run, or for those of its seeds."""
+    """Each output file with its checkpoints. A folder stands for its run, or for the run of each seed."""
     if not any(source.is_dir() for source in sources):
         if output is None:
             raise MisuseError("name the map file with -o FILE.h5.")
@@ -28,60 +59,41 @@ def _runs_to_map(sources: list[Path], output: Path | None) -> dict[Path, list[Pa
         raise MisuseError(
             "map takes checkpoints or one run's folder. For several folders, use `fastregions batch`."
         )
-    folders = sorted(
-        (path for path in sources[0].glob("seed-*") if path.is_dir()),
-        key=lambda path: natural_order(path.name),
-    )
+    seed_folders = [path for path in sources[0].glob("seed-*") if path.is_dir()]
+    seed_folders.sort(key=lambda path: natural_order(path.name))
     runs = {}
-    for folder in folders or sources:
-        files = sorted(
-            path
-            for path in folder.iterdir()
-            if path.is_file() and path.name[0] != "." and may_be_policy(path)
-        )
-        if not (files := [path for path in files if run_and_epoch(path)[1] is not None] or files):
-            raise PolicyError(
-                f"{folder}: it holds no checkpoint. For a tree of folders, use `fastregions batch`."
-            )
+    for folder in seed_folders or sources:
         target = output or folder / "maps.h5"
-        if output and len(folders) > 1:
-            target = target.with_stem(f"{target.stem}-{folder.name}")
-        runs[target] = files
+        if output and len(seed_folders) > 1:
+            target = output.with_stem(f"{output.stem}-{folder.name}")
+        runs[target] = _checkpoints_in(folder)
     return runs
 
 
-def print_mapped(rows: list[dict[str, Any]]) -> None:
-    """One line for a file's last epoch."""
-    last = rows[-1]
-    kind = "regions" if last["cell_kind"] == "linear" else "sign cells"
-    on_grid = f", {last['n_sampled_regions']:,} on the grid" if last["n_sampled_regions"] else ""
-    how = f"exact{on_grid}" if last["method"] == "exact" else "sampled"
-    counted, unit = ("maps", "step") if "unit" in last else ("epochs", "epoch")
-    epochs = f"{len(rows):,} {counted}; {unit} {last['epoch']} has " if len(rows) > 1 else ""
-    print(f"{printable(last['map_file'])}: {epochs}{last['n_regions']:,} {kind} ({how})")
+def _checkpoints_in(folder: Path) -> list[Path]:
+    """The policies in a folder. If some have an epoch in their name, the others are left out."""
+    visible = (path for path in folder.iterdir() if path.is_file() and not path.name.startswith("."))
+    files = sorted(filter(may_be_policy, visible))
+    if not files:
+        remedy = "For a tree of folders, use `fastregions batch`."
+        raise PolicyError("it holds no checkpoint.", source=folder, remedy=remedy)
+    numbered = [path for path in files if run_and_epoch(path)[1] is not None]
+    return numbered or files
 
 
-def map_command(
-    sources: Annotated[
-        list[Path],
-        typer.Argument(help="Checkpoints of one run, or a run's folder.", metavar="CHECKPOINT...|RUN_DIR"),
-    ],
-    options: MapOptions,
-    output: Annotated[
-        Path | None,
-        flag("The map file; for a run's folder, maps.h5 by default.", "--output", "-o", metavar="FILE.h5"),
-    ] = None,
-    threads: Annotated[int | None, flag("All cores by default.", min=1)] = None,
-    force: Force = False,
-) -> None:
-    """Map the regions of a policy, or of every epoch of a run, into an HDF5 file."""
-    runs = _runs_to_map(sources, output)
-    check_distinct(
-        runs, chain(options.inputs(), *(files_of(path) for paths in runs.values() for path in paths))
-    )
-    for target in runs:
-        refuse_existing(target, force)
-    for target, checkpoints in runs.items():
-        with progress_bar("Mapping") as update:
-            rows = Job(checkpoints, target, options, force).run(threads, update)
-        print_mapped(rows)
+def print_mapped(results: list[CheckpointResult]) -> None:
+    """Print one line about a map file, with the count of its last epoch. None of `results` has failed."""
+    last = results[-1]
+    assert last.counts is not None
+    method, cell_kind, n_regions, n_on_grid = last.counts
+    text = f"{n_regions:,} regions" if cell_kind == "linear" else f"{n_regions:,} sign cells"
+    if method != "exact":
+        text += " (sampled)"
+    elif n_on_grid:
+        text += f" (exact, {n_on_grid:,} on the grid)"
+    else:
+        text += " (exact)"
+    if len(results) > 1:
+        counted = "epochs" if last.unit == "epoch" else "maps"
+        text = f"{len(results):,} {counted}; {last.unit} {last.epoch} has {text}"
+    print(f"{printable(last.map_file)}: {text}")

@@ -1,100 +1,99 @@
-"""`slices`."""
+"""`fastregions slices`: map and draw the planes through one state, along the axes that matter most."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, combinations
 from pathlib import Path
-from typing import Annotated
 
 import numpy as np
-import typer
 
 from .. import draw, mapping
-from ..draw.modes import MODES
+from ..draw.color_modes import MODES
 from ..draw.style import MapStyle, Paper, Shading
 from ..episodes.known_environments import warn_of_impossible_states
 from ..episodes.trajectories import Trajectories
 from ..errors import SettingsError, naming
 from ..jobs.episode_options import EpisodeOptions, visits_in
+from ..jobs.map_options import files_named_in
 from ..loading.load import announce_assumptions, files_of, load
 from ..loading.load_options import LoadOptions
 from ..policy.policy import Policy
 from ..regions.region_map import RegionMap
-from ..space.choice import parse_at, visited_state
 from ..space.importance import rank_axes
 from ..space.window import Window, range_around, require_fit
+from ..space.window_choice import visited_state
+from ..space.window_request import parse_at
 from ..support.atomic import claim
 from ..support.notices import each_notice_once
-from ..support.option_tables import check_table, option
+from ..support.option_tables import OptionTable, option
 from ..support.progress import Progress, part_of
 from ..support.text import printable
+from .common_options import FIGURE_SUFFIXES, CheckpointArgument, check_outputs, force_option, output_option
 from .console import progress_bar
-from .flags import FIGURE_SUFFIXES, Force, check_output, flag
+from .figure_options import is_vector
 
-_PIXELS = 768  # of a sampled panel
+_SAMPLED_SIDE = 768  # the pixels a side of a panel that can't be cut exactly
 
 
-@dataclass(frozen=True)
-class Slices:
+@dataclass(frozen=True, kw_only=True)
+class SlicesOptions(OptionTable):
+    output: Path = output_option("PNG, SVG or PDF, by suffix.", "OUT")
     top: int = option(4, "How many of the axes that matter most.", bounds=(2, 8))
-    at: int | str | Sequence[float] | None = option(
-        None,
+    at: int | str | Sequence[float] = option(
+        "visited",
         "The state that all pass through.",
         metavar="V,V,...|visited|STEP",
         typed=str,
         parse=parse_at,
-        shown="visited",
     )
     color: str = option("action", "What the colours show.", choices=tuple(MODES))
     component: int = option(0, "Which of several actions to show.", bounds=(0, math.inf))
+    episode_options: EpisodeOptions
+    load: LoadOptions
+    paper: Paper
+    shading: Shading
+    force: bool = force_option()
 
-    def __post_init__(self) -> None:
-        check_table(self)
 
-
-def slices(
-    checkpoint: Annotated[Path, typer.Argument(help="A saved policy.")],
-    output: Annotated[Path, flag("PNG, SVG or PDF, by suffix.", "--output", "-o", metavar="OUT")],
-    wanted: Slices,
-    episodes: EpisodeOptions,
-    options: LoadOptions,
-    paper: Paper,
-    shading: Shading,
-    force: Force = False,
-) -> None:
+def slices_command(checkpoint: CheckpointArgument, options: SlicesOptions) -> None:
     """Draw the slices through one state, for every pair of the axes that move the action most."""
-    given = (episodes.trajectories, options.normalizer, options.check)
-    check_output(output, FIGURE_SUFFIXES, chain(files_of(checkpoint), filter(None, given)), force)
-    policy = load(checkpoint, options)
+    output = options.output
+    inputs = chain(files_of(checkpoint), files_named_in(options.episode_options, options.load))
+    check_outputs([output], inputs, options.force, FIGURE_SUFFIXES)
+    policy = load(checkpoint, options.load)
     announce_assumptions(policy)
     with claim(output), naming(checkpoint), each_notice_once(), progress_bar("Drawing") as update:
-        policy = episodes.described(policy)
-        if (played := episodes.episodes_of(policy)) is None:
+        policy = options.episode_options.with_env_and_names(policy)
+        episodes = options.episode_options.episodes_of(policy)
+        if episodes is None:
             raise SettingsError(
                 "slices needs episodes, to rank the axes. Give --env ID or --trajectories FILE."
             )
-        maps = _map_pairs(policy, played, wanted, part_of(update, 0, 2))
-        style = MapStyle(
-            wanted.color, wanted.component, shading=shading, vector=output.suffix.lower() != ".png"
-        )
-        draw.save_figure(
-            draw.slices_figure(maps, str(checkpoint), style, paper, part_of(update, 1, 2)), output
-        )
+        maps = _map_pairs(policy, episodes, options, part_of(update, 0, 2))
+        style = MapStyle(options.color, options.component, shading=options.shading, vector=is_vector(output))
+        figure = draw.slices_figure(maps, str(checkpoint), style, options.paper, part_of(update, 1, 2))
+        draw.save_figure(figure, output)
     print(printable(output))
 
 
-def _map_pairs(policy: Policy, played: Trajectories, wanted: Slices, progress: Progress) -> list[RegionMap]:
-    """Each axis spans its visited values."""
-    at = "visited" if wanted.at is None else wanted.at
-    state = visited_state(visits_in(played), at).tolist() if isinstance(at, int | str) else at
+def _map_pairs(
+    policy: Policy, episodes: Trajectories, options: SlicesOptions, progress: Progress
+) -> list[RegionMap]:
+    """A map for each pair of the top axes. Each axis spans its visited values."""
+    state = options.at
+    if isinstance(state, int | str):
+        state = list(map(float, visited_state(visits_in(episodes), state)))
     require_fit(Window((0, 1), (0, 1), at=state), policy.state_dim)
-    ranges = [range_around(values) for values in np.vstack([played.states, state]).T]
-    pairs, maps = list(combinations(list(rank_axes(policy, played))[: wanted.top], 2)), []
+    ranges = [range_around(values) for values in np.vstack([episodes.states, state]).T]
+    top_axes = list(rank_axes(policy, episodes))[: options.top]
+    pairs = list(combinations(top_axes, 2))
+    maps = []
     for across, up in pairs:
         window = Window(ranges[across], ranges[up], (across, up), state)
         warn_of_impossible_states(policy, window)
-        maps.append(mapping.map_regions(policy, window, None if policy.piecewise_linear else _PIXELS))
-        maps[-1].trajectories = played
+        region_map = mapping.map_regions(policy, window, None if policy.piecewise_linear else _SAMPLED_SIDE)
+        region_map.trajectories = episodes
+        maps.append(region_map)
         progress(len(maps) / len(pairs))
     return maps

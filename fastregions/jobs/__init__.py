@@ -1,1 +1,1 @@
-"""Map one run or many, on this machine or a Dask cluster."""
+"""From checkpoints to map files: one run (`job`), many (`batch`), or a policy as it trains (`recorder`)."""

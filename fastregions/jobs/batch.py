@@ -1,26 +1,38 @@
-"""`batch`: map every policy under some folders, and write a summary."""
+"""Map every policy under some folders, and write a summary. `fr.batch` and the command both run this."""
 
 import logging
 import os
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from ..errors import SettingsError
+from ..errors import FastRegionsError, SettingsError, cause_and_remedy
 from ..support.atomic import clear_leftovers, refuse_inputs, write_file, writing
-from ..support.option_tables import fill_table, table_fields
+from ..support.option_tables import REQUIRED, OptionTable, fill_table, option
 from ..support.progress import Progress, unwatched
 from ..support.text import csv_text
 from .batch_window import earlier_window, shared_window
 from .discovery import find_runs
+from .earlier_attempts import MapCounts
 from .executors import Workers, run_tasks
-from .job import COLUMNS, Job, Row
+from .job import CheckpointResult, Job
 from .map_options import MapOptions
 
+SUMMARY_FILE = "summary.csv"
+_COLUMNS = ("source", "epoch", "status", "error", "map_file", *MapCounts._fields)
 PathLike = str | os.PathLike[str]
 _log = logging.getLogger("fastregions")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BatchOptions(OptionTable):
+    output: Path = option(REQUIRED, "The folder for maps and summary.csv.", short="-o", metavar="DIR")
+    map_options: MapOptions
+    workers: Workers
+    force: bool = option(False, "Map again, even what is finished.")
+    same_window: bool = option(False, "Give all runs one window, and start their episodes alike.")
 
 
 def batch(
@@ -32,8 +44,8 @@ def batch(
     force: bool = False,
     same_window: bool = False,
     **options: Any,
-) -> list[Row]:
-    """Map every policy under some folders, a map file to a run. Call it again to resume.
+) -> list[dict[str, Any]]:
+    """Map every policy under some folders, into one map file for each run. Call it again to resume.
 
     Args:
         inputs: Folders, files and globs.
@@ -48,71 +60,86 @@ def batch(
     Returns:
         The rows of `summary.csv`. A policy that fails doesn't raise: its row has the status "failed".
     """
-    if unknown := options.keys() - {entry.name for entry in table_fields(MapOptions)}:
-        raise SettingsError(f"batch has no option {', '.join(sorted(unknown))}. See help(fastregions.batch).")
     paths = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
-    table, workers = fill_table(MapOptions, options), Workers(jobs, scheduler)
-    return run_batch(paths, Path(output), table, workers, force, same_window)
+    given = dict(
+        options, output=Path(output), jobs=jobs, scheduler=scheduler, force=force, same_window=same_window
+    )
+    return run_batch(paths, fill_table(BatchOptions, given))
 
 
 def run_batch(
-    inputs: Sequence[PathLike],
-    output: Path,
-    options: MapOptions,
-    workers: Workers,
-    force: bool,
-    same_window: bool,
-    progress: Progress = unwatched,
-) -> list[Row]:
-    runs = find_runs(inputs, output) if inputs else {}
-    refuse_inputs(
-        [output / name for name in (Path("summary.csv"), *runs)], [*options.inputs(), *chain(*runs.values())]
-    )
-    options.settings()  # an unreadable trajectory file would fail every run
-    with writing(output):
-        output.mkdir(parents=True, exist_ok=True)
-        clear_leftovers(output, "summary.csv")
-    # Workers may run in another folder, so they get absolute paths; the summary shows them as given.
-    shown = {str(path.absolute()): str(path) for paths in runs.values() for path in paths}
-    options = _with_absolute_paths(options)
-    window = None
-    if same_window:
-        options = replace(options, seed=options.seed or 0)
-        window = None if force else earlier_window(output, options)
-        window = window or shared_window(runs.values(), options)
-    tasks = [
-        Job(
-            [path.absolute() for path in paths],
-            (output / target).absolute(),
-            options,
-            force,
-            in_batch=True,
-            shared_window=window,
-        )
-        for target, paths in runs.items()
-    ]
-    finished: dict[Path, list[Row]] = {}
+    inputs: Sequence[PathLike], options: BatchOptions, progress: Progress = unwatched
+) -> list[dict[str, Any]]:
+    """Map the runs, write the summary, and return its rows."""
+    folder = options.output
+    runs = find_runs(inputs, folder) if inputs else {}
+    checkpoints = list(chain(*runs.values()))
+    outputs = [folder / name for name in (Path(SUMMARY_FILE), *runs)]
+    refuse_inputs(outputs, options.map_options.input_files() + checkpoints)
+    options.map_options.settings()  # This refuses an unreadable trajectory file now, and not in every run.
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        clear_leftovers(folder, SUMMARY_FILE)
+
+    jobs = _make_jobs(runs, options)
+    as_given = {path.absolute(): path for path in checkpoints}
+    rows: dict[Path, list[dict[str, Any]]] = {job.output: [] for job in jobs}
     done = 0
-    for task, report in run_tasks(tasks, workers):
-        failed: Row = dict.fromkeys(COLUMNS) | {"status": "failed", "error": report.error}
-        rows = [failed | {"source": str(path)} for path in task.sources] if report.error else report.result
-        for row in rows:
-            row["source"] = shown[row["source"]]
-            row["map_file"] = row["map_file"] and str(task.output.relative_to(output.absolute()))
-            if row["status"] == "failed":
+    for job, report in run_tasks(jobs, options.workers):
+        results = report.result
+        if report.error:
+            error = FastRegionsError(report.error)
+            results = [CheckpointResult(source, "failed", error=error) for source in job.sources]
+        for result in results:
+            row = _summary_row(result, as_given[result.source], folder)
+            rows[job.output].append(row)
+            if result.error:
                 _log.error("%s: %s", row["source"], row["error"])
-        finished[task.output], done = rows, done + len(task.sources)
-        progress(done / len(shown))
-    summary = [row for task in tasks for row in finished[task.output]]
+        done += len(job.sources)
+        progress(done / len(as_given))
+
+    summary = list(chain(*rows.values()))
     if not summary:
         raise SettingsError(f"found no policy in {', '.join(map(str, inputs))}. Check the folders or globs.")
-    write_file(output / "summary.csv", csv_text(summary, COLUMNS))
+    write_file(folder / SUMMARY_FILE, csv_text(summary, _COLUMNS))
     return summary
 
 
+def _make_jobs(runs: dict[Path, list[Path]], options: BatchOptions) -> list[Job]:
+    """A job for each run. Its paths are absolute, because a worker may run in another folder."""
+    map_options = _with_absolute_paths(options.map_options)
+    window = None
+    if options.same_window:
+        map_options = replace(map_options, seed=map_options.seed or 0)
+        if not options.force:
+            window = earlier_window(options.output, map_options)
+        if window is None:
+            window = shared_window(runs.values(), map_options)
+    jobs = []
+    for name, checkpoints in runs.items():
+        sources = [path.absolute() for path in checkpoints]
+        output = (options.output / name).absolute()
+        jobs.append(Job(sources, output, map_options, options.force, in_batch=True, shared_window=window))
+    return jobs
+
+
 def _with_absolute_paths(options: MapOptions) -> MapOptions:
-    for name in ("normalizer", "check"):
-        if isinstance(path := getattr(options.load, name), str | os.PathLike):
-            absolute: dict[str, Any] = {name: Path(path).absolute()}
-            options = replace(options, load=replace(options.load, **absolute))
-    return replace(options, trajectories=options.trajectories and Path(options.trajectories).absolute())
+    def absolute(value: Any) -> Any:
+        return Path(value).absolute() if isinstance(value, str | os.PathLike) else value
+
+    load = replace(
+        options.load, normalizer=absolute(options.load.normalizer), check=absolute(options.load.check)
+    )
+    return replace(options, load=load, trajectories=absolute(options.trajectories))
+
+
+def _summary_row(result: CheckpointResult, source_as_given: Path, folder: Path) -> dict[str, Any]:
+    row: dict[str, Any] = dict.fromkeys(_COLUMNS)
+    row.update(source=str(source_as_given), epoch=result.epoch, status=result.status)
+    if result.unit != "epoch":
+        row["unit"] = result.unit
+    if result.map_file and result.counts:
+        row.update(result.counts._asdict(), map_file=str(result.map_file.relative_to(folder.absolute())))
+    if error := result.error:  # The row names its checkpoint already, so the message needn't.
+        row["error"] = cause_and_remedy(error) if error.source == str(result.source) else str(error)
+    return row

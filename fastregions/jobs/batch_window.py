@@ -1,4 +1,4 @@
-"""One window for all the runs of a batch."""
+"""Choose the one window that --same-window gives to all the runs of a batch."""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -9,8 +9,7 @@ from pathlib import Path
 from ..errors import FastRegionsError, SettingsError
 from ..loading.load import load
 from ..policy.policy import Policy
-from ..space.choice import describe_window
-from ..space.window import Range, Window, range_around, require_fit
+from ..space.window import Range, Window, describe_window, range_around, require_fit
 from ..store.reader import open_maps
 from ..support.notices import no_notices
 from .map_options import MapOptions
@@ -19,48 +18,56 @@ _log = logging.getLogger("fastregions")
 
 
 def earlier_window(folder: Path, options: MapOptions) -> Window | None:
-    """That of a batch which is being resumed, so that adding a policy changes no finished map."""
+    """The window of the batch that is being resumed, so that adding a policy changes no finished map."""
     for path in sorted(folder.rglob("[!.]*.h5")):
         with suppress(FastRegionsError), open_maps(path) as maps:
-            if maps.settings == options.settings() | {"same_window": True}:
+            if maps.settings == options.settings(same_window=True):
                 return maps.window
     return None
 
 
 def shared_window(runs: Iterable[Sequence[Path]], options: MapOptions) -> Window | None:
-    """The first run's plane, with ranges that hold those of all. None if no checkpoint can be read."""
-    shared, faults = None, []
+    """The first run's plane, with ranges that hold those of all runs. None if no checkpoint can be read."""
+    shared = None
+    errors = []
     with no_notices():
-        for policy in filter(None, (_last_policy(sources, options) for sources in runs)):
-            try:
-                own = _on_plane_of(shared, policy, options) if shared else options.window_and_note(policy)[0]
-            except FastRegionsError as error:
-                faults.append(f"{policy.info.source}: {error}")
+        for sources in runs:
+            policy = _last_policy(sources, options)
+            if policy is None:
                 continue
-            shared = replace(shared, x=_hull(shared.x, own.x), y=_hull(shared.y, own.y)) if shared else own
+            try:
+                if shared is None:
+                    shared, _ = options.window_and_note(policy)
+                else:
+                    window = _on_plane_of(shared, policy, options)
+                    shared = replace(shared, x=_hull(shared.x, window.x), y=_hull(shared.y, window.y))
+            except FastRegionsError as error:
+                errors.append(SettingsError(error, source=policy.info.source))
     if shared:
         _log.info("Window for all: %s.", describe_window(shared))
-    elif faults:
-        raise SettingsError(faults[0])
+    elif errors:
+        raise errors[0]
     return shared
 
 
 def _on_plane_of(shared: Window, policy: Policy, options: MapOptions) -> Window:
-    """With the ranges that this policy would get there."""
+    """The window that this policy would get on the plane of `shared`."""
     request = options.plane
     if request.principal:
         require_fit(shared, policy.state_dim)
-        visits = options.visits_of(options.described(policy))
-        x, y = map(range_around, shared.project(visits.states).T) if visits else (shared.x, shared.y)
+        x, y = shared.x, shared.y
+        if visits := options.visits_of(options.with_env_and_names(policy)):
+            x, y = map(range_around, shared.project(visits.states).T)
         return replace(shared, x=request.x or x, y=request.y or y)
     if not request.window:
-        request = replace(
-            request, at=shared.at, axes=None if request.observe or request.phase_plane else shared.axes
-        )
-    return replace(options, plane=request).window_and_note(policy)[0]
+        is_surface = request.observe or request.phase_plane
+        request = replace(request, at=shared.at, axes=None if is_surface else shared.axes)
+    window, _ = replace(options, plane=request).window_and_note(policy)
+    return window
 
 
 def _last_policy(sources: Sequence[Path], options: MapOptions) -> Policy | None:
+    """The last checkpoint of a run that can be loaded."""
     for source in reversed(sources):
         with suppress(FastRegionsError):
             return load(source, replace(options.load, check=None))

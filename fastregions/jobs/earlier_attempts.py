@@ -1,12 +1,11 @@
-"""What an earlier attempt left of a map file, and whether it still applies."""
+"""Resuming: find what an earlier attempt left of a map file, and whether it still applies."""
 
 import hashlib
-import json
 from collections.abc import Set
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..errors import DataError, OutputError
+from ..errors import DataError, OtherSettingsError
 from ..policy.policy import Policy
 from ..policy.record import to_record
 from ..regions.region_map import RegionMap
@@ -14,59 +13,73 @@ from ..space.window import Window
 from ..store.reader import open_maps
 from ..store.writer import snapshot_of
 
-COUNTS = ("method", "cell_kind", "n_regions", "n_sampled_regions")
+USE_FORCE = "Use --force to replace it."
+
+
+class MapCounts(NamedTuple):
+    """What a summary says of one map."""
+
+    method: str
+    cell_kind: str
+    n_regions: int
+    n_sampled_regions: int
 
 
 class EarlierEpoch(NamedTuple):
     fingerprint: str
-    counts: dict[str, Any]
+    counts: MapCounts
 
 
 class EarlierFile(NamedTuple):
     path: Path
+    is_finished: bool  # If not, it is a snapshot.
     window: Window
     epochs: dict[int, EarlierEpoch]
 
 
 def fingerprint(policy: Policy) -> str:
-    """Changes with the checkpoint's content, and with that of any file read beside it."""
+    """A hash of a checkpoint's content and of the policy read from it, which covers the files beside it.
+
+    Map files store it. If it were computed in any other way, their epochs would all look changed.
+    """
     record = to_record(policy)
-    facts = json.loads(record.description) | {"evidence": None}
-    for name in ("assumptions", "unit"):  # like the evidence, they are only words
-        facts.pop(name, None)
-    digest = hashlib.sha256(f"{policy.info.sha256} {facts}".encode())
+    digest = hashlib.sha256(f"{policy.info.sha256} {record.deciding_facts}".encode())
     for values in record.arrays.values():
         digest.update(values.tobytes())
     return digest.hexdigest()
 
 
-def counts_of(region_map: RegionMap) -> dict[str, Any]:
-    return {name: getattr(region_map, name) for name in COUNTS}
+def counts_of(region_map: RegionMap) -> MapCounts:
+    return MapCounts(*(getattr(region_map, name) for name in MapCounts._fields))
 
 
 def starting_point(
     output: Path, settings: dict[str, Any], wanted: Set[int], force: bool
 ) -> EarlierFile | None:
-    """The snapshot of an unfinished attempt if it fits, else the finished file unless `force` discards it."""
+    """The file to resume from: a snapshot that fits, else the finished file unless `force` discards it."""
     finished = None
-    if output.exists() and not force and (finished := _read(output, settings)) is None:
-        raise OutputError(f"{output}: it was made with other settings. Use --force to replace it.")
+    if output.exists() and not force:
+        finished = _read_earlier(output, settings, is_finished=True)
+        if finished is None:
+            raise OtherSettingsError("it was made with other settings.", source=output, remedy=USE_FORCE)
     try:
-        snapshot = _read(snapshot_of(output), settings)
-    except DataError:
+        snapshot = _read_earlier(snapshot_of(output), settings, is_finished=False)
+    except DataError:  # There is none, or it is damaged.
         return finished
-    kept = set(finished.epochs if finished else ())
-    # One with other epochs was left by a command with other checkpoints.
-    return snapshot if snapshot and kept <= set(snapshot.epochs) <= kept | wanted else finished
+    # A snapshot with any other epochs was left by a command with other checkpoints.
+    kept = set(finished.epochs) if finished else set()
+    if snapshot and kept <= set(snapshot.epochs) <= kept | wanted:
+        return snapshot
+    return finished
 
 
-def _read(path: Path, settings: dict[str, Any]) -> EarlierFile | None:
+def _read_earlier(path: Path, settings: dict[str, Any], is_finished: bool) -> EarlierFile | None:
+    """Returns None if the file was made with other settings."""
     with open_maps(path) as maps:
         if maps.settings != settings:
             return None
-        stored = (maps[epoch] for epoch in maps)
-        return EarlierFile(
-            path,
-            maps.window,
-            {each.epoch: EarlierEpoch(each.fingerprint, counts_of(each)) for each in stored},
-        )
+        epochs = {}
+        for epoch in maps:
+            stored = maps[epoch]
+            epochs[epoch] = EarlierEpoch(stored.fingerprint, counts_of(stored))
+        return EarlierFile(path, is_finished, maps.window, epochs)

@@ -1,4 +1,4 @@
-"""Where the tasks of a batch or study run: in local worker processes, or on a Dask cluster."""
+"""Run the tasks of a batch or study in local worker processes, or on a Dask cluster."""
 
 import logging
 import math
@@ -21,56 +21,58 @@ from loky import ProcessPoolExecutor
 from loky.backend import resource_tracker
 
 from ..errors import FastRegionsError, SettingsError, missing_extra
-from ..support.option_tables import check_table, option
+from ..support.option_tables import OptionTable, option
 from ..support.threads import thread_count
 
 _BLAS_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _DIED = "the worker died twice, perhaps out of memory. Run the command again, with fewer --jobs."
-_CONNECT_SECONDS, _QUIET_SECONDS = 20, 2
+_KILLS_WORKER = "it kills the worker that runs it, perhaps for lack of memory."
+_CONNECT_SECONDS = 20
+_QUIET_SECONDS = 2  # After this long without a result, check whether the cluster has any workers.
 _log = logging.getLogger("fastregions")
 
 
-class Task(Protocol):
+class WorkerTask(Protocol):
     """Picklable work that resumes when it is run again."""
 
     def run(self, threads: int) -> Any: ...
 
 
-AnyTask = TypeVar("AnyTask", bound=Task)
+AnyTask = TypeVar("AnyTask", bound=WorkerTask)
 
 
 @dataclass(frozen=True)
-class Workers:
+class Workers(OptionTable):
     jobs: int | None = option(None, "Cores to use; all by default.", bounds=(1, math.inf))
     scheduler: str | None = option(None, "Run on this Dask scheduler instead.", metavar="ADDRESS")
 
-    def __post_init__(self) -> None:
-        check_table(self)
 
+class TaskReport(NamedTuple):
+    """What comes back from a worker: the task's result, or else why it failed."""
 
-class Report(NamedTuple):
     result: Any = None
     error: str | None = None
-    notices: Sequence[tuple[int, str]] = ()
+    notices: Sequence[tuple[int, str]] = ()  # the level and text of each message that it logged
 
 
-def run_tasks(tasks: Sequence[AnyTask], workers: Workers) -> Iterator[tuple[AnyTask, Report]]:
-    """Each task with its report, as they finish. Workers' notices are logged here."""
-    reports = (
-        _run_on_dask(tasks, workers.scheduler) if workers.scheduler else _run_locally(tasks, workers.jobs)
-    )
+def run_tasks(tasks: Sequence[AnyTask], workers: Workers) -> Iterator[tuple[AnyTask, TaskReport]]:
+    """Yield each task with its report as it finishes, and log the worker's notices here."""
+    if workers.scheduler:
+        reports = _run_on_dask(tasks, workers.scheduler)
+    else:
+        reports = _run_locally(tasks, thread_count(workers.jobs))
     for task, report in reports:
         for level, message in report.notices:
             _log.log(level, "%s", message)
         yield task, report
 
 
-class _Collector(logging.Handler):
+class _NoticeCollector(logging.Handler):
     """Keeps one thread's notices, to be shown by the process that has the terminal."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.notices: dict[tuple[int, str], None] = {}
+        self.notices: dict[tuple[int, str], None] = {}  # an ordered set
         self._thread = threading.get_ident()
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -78,22 +80,23 @@ class _Collector(logging.Handler):
             self.notices[record.levelno, record.getMessage()] = None
 
 
-def _work(task: Task, threads: int) -> Report:
-    log, collector = logging.getLogger("fastregions"), _Collector()
-    log.setLevel(logging.INFO)
-    log.addHandler(collector)
+def _work(task: WorkerTask, threads: int) -> TaskReport:
+    """This is what a worker runs."""
+    collector = _NoticeCollector()
+    _log.setLevel(logging.INFO)
+    _log.addHandler(collector)
     try:
-        return Report(task.run(threads), None, list(collector.notices))
+        return TaskReport(task.run(threads), None, list(collector.notices))
     except FastRegionsError as error:
-        return Report(error=str(error))
+        return TaskReport(error=str(error))
     except Exception as error:
-        return Report(error=f"unexpected {type(error).__name__}: {error}")
+        return TaskReport(error=f"unexpected {type(error).__name__}: {error}")
     finally:
-        log.removeHandler(collector)
+        _log.removeHandler(collector)
 
 
 def _start_worker(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and don't outlive it: an orphan would hold its output's lock."""
+    """Leave Ctrl-C to the parent, and exit when the parent does. An orphan would hold its output's lock."""
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -105,24 +108,23 @@ def _start_worker(parent: int) -> None:
 
 
 @contextmanager
-def _interrupts_held() -> Iterator[None]:
-    """A worker started inside inherits the mask, so Ctrl-C can't make it print a traceback as it starts."""
-    mask = getattr(signal, "pthread_sigmask", lambda how, signals: ())
-    before = mask(getattr(signal, "SIG_BLOCK", 0), {signal.SIGINT})
+def _interrupts_blocked() -> Iterator[None]:
+    """A worker that starts in this block inherits the mask, so Ctrl-C can't make it print a traceback."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
         yield
     finally:
-        mask(getattr(signal, "SIG_SETMASK", 0), before)
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 @cache
 def _quieten_loky() -> None:
-    """It warns when it renews a worker that has grown, and when it tidies up after a kill.
-
-    Neither is a fault.
-    """
+    """Loky warns when it renews a worker that has grown, and tidies up after a kill. Neither is a fault."""
     warnings.filterwarnings("ignore", module="loky")
-    sys.warnoptions.append("ignore")  # which the helper that tidies up is started with
+    sys.warnoptions.append("ignore")  # The processes that tidy up are started with these options.
     try:
         resource_tracker.ensure_running()
         multiprocessing.resource_tracker.ensure_running()
@@ -130,80 +132,81 @@ def _quieten_loky() -> None:
         sys.warnoptions.pop()
 
 
-def _run_locally(tasks: Sequence[AnyTask], jobs: int | None) -> Iterator[tuple[AnyTask, Report]]:
-    """`jobs` is the number of cores to use. With fewer tasks than that, each gets several threads."""
+def _new_worker(threads: int) -> Any:
+    """A pool of one process, so that if the process dies, we know which task it was running."""
+    variables = dict.fromkeys(_BLAS_THREADS, "1")
+    variables.update(FASTREGIONS_THREADS=str(threads), PYTHONFAULTHANDLER="")
+    return ProcessPoolExecutor(1, initializer=_start_worker, initargs=(os.getpid(),), env=variables)
+
+
+def _run_locally(tasks: Sequence[AnyTask], cores: int) -> Iterator[tuple[AnyTask, TaskReport]]:
+    """With fewer tasks than cores, each gets several threads. One whose worker dies is tried once more."""
     _quieten_loky()
-    cores = thread_count(jobs)
-    threads = max(1, min(cores, thread_count()) // max(1, min(cores, len(tasks))))
-
-    # One process to a pool, so that a death is pinned on the task that was running.
-    def new_pool() -> Any:
-        variables = dict.fromkeys(_BLAS_THREADS, "1") | {
-            "FASTREGIONS_THREADS": str(threads),
-            "PYTHONFAULTHANDLER": "",
-        }
-        return ProcessPoolExecutor(1, initializer=_start_worker, initargs=(os.getpid(),), env=variables)
-
-    waiting = [(task, False) for task in reversed(tasks)]
-    idle = [new_pool() for _ in range(min(cores, len(tasks)))]
-    running: dict[Future[Report], tuple[Any, AnyTask, bool]] = {}
+    n_workers = min(cores, len(tasks))
+    threads = max(1, min(cores, thread_count()) // max(1, n_workers))
+    waiting = list(reversed(range(len(tasks))))  # a stack of the tasks' indices
+    retried = set()
+    idle = [_new_worker(threads) for _ in range(n_workers)]
+    running: dict[Future[TaskReport], tuple[Any, int]] = {}
     try:
         while waiting or running:
             while waiting and idle:
-                pool, (task, retried) = idle.pop(), waiting.pop()
+                worker = idle.pop()
+                index = waiting.pop()
                 try:
-                    with _interrupts_held():
-                        running[pool.submit(_work, task, threads)] = pool, task, retried
-                except RuntimeError:  # it died between tasks
-                    idle.append(new_pool())
-                    waiting.append((task, retried))
+                    with _interrupts_blocked():
+                        running[worker.submit(_work, tasks[index], threads)] = worker, index
+                except RuntimeError:  # The worker died between tasks.
+                    idle.append(_new_worker(threads))
+                    waiting.append(index)
             for future in wait(running, return_when=FIRST_COMPLETED).done:
-                pool, task, retried = running.pop(future)
+                worker, index = running.pop(future)
                 died = future.exception() is not None
-                idle.append(new_pool() if died else pool)
-                if died and not retried:
-                    waiting.append((task, True))
+                idle.append(_new_worker(threads) if died else worker)
+                if not died:
+                    yield tasks[index], future.result()
+                elif index in retried:
+                    yield tasks[index], TaskReport(error=_DIED)
                 else:
-                    yield task, Report(error=_DIED) if died else future.result()
+                    retried.add(index)
+                    waiting.append(index)
     finally:
-        for pool in idle + [pool for pool, _, _ in running.values()]:
-            pool.shutdown(kill_workers=bool(running))
+        for worker in idle + [worker for worker, _ in running.values()]:
+            worker.shutdown(kill_workers=bool(running))
 
 
-def _run_on_dask(tasks: Sequence[AnyTask], address: str) -> Iterator[tuple[AnyTask, Report]]:
+def _run_on_dask(tasks: Sequence[AnyTask], address: str) -> Iterator[tuple[AnyTask, TaskReport]]:
     try:
         from distributed import Client  # noqa: PLC0415 (an extra)
     except ImportError:
         raise missing_extra("--scheduler", "dask") from None
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except Exception as error:  # each transport fails in its own way
-        remedy = (
-            "Give its certificates in Dask's configuration."
-            if address.startswith("tls:")
-            else "Check the address."
-        )
-        raise SettingsError(f"{address}: can't reach a Dask scheduler there ({error}). {remedy}") from None
+    except Exception as error:  # Each transport fails in its own way.
+        is_tls = address.startswith("tls:")
+        remedy = "Give its certificates in Dask's configuration." if is_tls else "Check the address."
+        raise SettingsError(
+            f"can't reach a Dask scheduler there ({error}).", source=address, remedy=remedy
+        ) from None
     with client:
         suspects = []
-        for task, report in _finish_on(client, tasks):
+        for task, report in _dask_reports(client, tasks):
             if report is None:
                 suspects.append(task)
             else:
                 yield task, report
-        # Dask blames every task that was on a worker when it died. Alone, only the guilty die again.
+        # Dask blames every task that was on a worker when it died. Run alone, only the culprit dies again.
         for suspect in suspects:
-            for task, report in _finish_on(client, [suspect]):
-                yield (
-                    task,
-                    report or Report(error="it kills the worker that runs it, perhaps for lack of memory."),
-                )
+            for task, report in _dask_reports(client, [suspect]):
+                yield task, report or TaskReport(error=_KILLS_WORKER)
 
 
-def _finish_on(client: Any, tasks: Sequence[AnyTask]) -> Iterator[tuple[AnyTask, Report | None]]:
-    """Each task as it ends, with no report if its worker died."""
+def _dask_reports(client: Any, tasks: Sequence[AnyTask]) -> Iterator[tuple[AnyTask, TaskReport | None]]:
+    """Submit tasks, and yield each as it ends. Its report is None if its worker died."""
+    from distributed import KilledWorker  # noqa: PLC0415 (an extra)
+
     ended: SimpleQueue[Any] = SimpleQueue()
-    # One thread each: Dask already runs as many tasks as a worker has cores.
+    # Each gets one thread, because Dask already runs as many tasks as a worker has cores.
     submitted = {client.submit(_work, task, 1, pure=False): task for task in tasks}
     for future in submitted:
         future.add_done_callback(ended.put)
@@ -214,18 +217,15 @@ def _finish_on(client: Any, tasks: Sequence[AnyTask]) -> Iterator[tuple[AnyTask,
         except Empty:
             if not warned and client.status == "running" and not client.nthreads():
                 warned = True
-                _log.warning(
-                    "%s: the scheduler has no workers. Waiting for some to join.", client.scheduler.address
-                )
+                address = client.scheduler.address
+                _log.warning("%s: the scheduler has no workers. Waiting for some to join.", address)
             continue
-        task = submitted.pop(future)
         try:
             report = future.result()
+        except KilledWorker:
+            report = None
         except Exception as error:
-            cause = type(error).__name__
-            report = (
-                None
-                if cause == "KilledWorker"
-                else Report(error=f"the cluster couldn't finish its run ({cause}: {error})")
+            report = TaskReport(
+                error=f"the cluster couldn't finish its run ({type(error).__name__}: {error})"
             )
-        yield task, report
+        yield submitted.pop(future), report

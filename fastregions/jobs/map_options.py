@@ -1,4 +1,4 @@
-"""The settings of a map, as `map`, `batch` and `train` share them."""
+"""The options of a map, which `map`, `batch`, `train` and the recorders share."""
 
 import hashlib
 import json
@@ -14,17 +14,18 @@ import numpy as np
 
 from ..episodes.known_environments import ENVIRONMENTS, known_environment, warn_of_impossible_states
 from ..errors import DataError, SettingsError, naming
-from ..loading.containers.files import read_bytes
+from ..loading.containers.file_formats import read_bytes
 from ..loading.load_options import LoadOptions
 from ..mapping.request import METHODS, Resolution, grid_size
 from ..measure.visits import misses_episodes
 from ..policy.policy import Policy
 from ..regions.region_map import RegionMap
-from ..space.choice import WindowRequest, choose_window, describe_window
-from ..space.window import Window
+from ..space.window import Window, describe_window
+from ..space.window_choice import choose_window
+from ..space.window_request import WindowRequest
 from ..support.file_faults import raising
 from ..support.limits import MAX_CHECKPOINT_BYTES, MAX_REGIONS, MAX_SIDE
-from ..support.option_tables import option, table_fields, table_values
+from ..support.option_tables import deciding_values, option
 from .episode_options import EpisodeOptions
 
 _LIMITS = "Limits"
@@ -32,81 +33,85 @@ _log = logging.getLogger("fastregions")
 
 
 def parse_resolution(text: str) -> tuple[int, int] | None:
+    """Read `4096`, `1920x1080` or `none`."""
     if text.lower() == "none":
         return None
-    if not (found := re.fullmatch(r"(-?\d{1,18})(?:[xX×](-?\d{1,18}))?", text.strip())):
+    match = re.fullmatch(r"(-?\d{1,18})(?:[xX×](-?\d{1,18}))?", text.strip())
+    if not match:
         raise SettingsError(
             f"the resolution '{text}' isn't a size. Write it like 4096 or 1920x1080, or none."
         )
-    return int(found[1]), int(found[2] or found[1])
+    return int(match[1]), int(match[2] or match[1])
+
+
+def resolution_option() -> Any:
+    return option(
+        1024, "Pixels: N, WxH, or none.", metavar="N|WxH", typed=str, parse=parse_resolution, shown="1024"
+    )
 
 
 @dataclass(frozen=True)
 class MapOptions(EpisodeOptions):
-    resolution: Resolution = option(
-        1024, "Pixels: N, WxH, or none.", metavar="N|WxH", typed=str, parse=parse_resolution, shown="1024"
-    )
+    resolution: Resolution = resolution_option()
     method: str = option("auto", "auto is exact for piecewise-linear networks, else sample.", choices=METHODS)
     plane: WindowRequest = field(default_factory=WindowRequest)
     load: LoadOptions = field(default_factory=LoadOptions)
     max_regions: int = option(
-        MAX_REGIONS, "Exact regions in a map.", panel=_LIMITS, bounds=(1, math.inf), decides=False
+        MAX_REGIONS, "The most regions in an exact map.", panel=_LIMITS, bounds=(1, math.inf), decides=False
     )
-    max_side: int = option(MAX_SIDE, "Pixels a side.", panel=_LIMITS, bounds=(1, math.inf), decides=False)
+    max_side: int = option(
+        MAX_SIDE, "The most pixels a side.", panel=_LIMITS, bounds=(1, math.inf), decides=False
+    )
 
     def __post_init__(self) -> None:
         """Refuse what is wrong for every policy, before any is loaded."""
         super().__post_init__()
         if self.size is None and self.method == "sample":
             raise SettingsError("sampling needs a grid. Give a resolution.")
-        _ = self.load.given_activations
+        _ = self.load.given_activations  # Reading them checks them.
 
     @property
     def size(self) -> tuple[int, int] | None:
+        """The grid's width and height, or None if there is no grid."""
         return grid_size(self.resolution, self.max_side)
 
-    def settings(self) -> dict[str, Any]:
-        """What decides a map's content, besides the files that fingerprints cover, in JSON's types.
+    def settings(self, same_window: bool = False) -> dict[str, Any]:
+        """What decides a map's content, apart from the files that `fingerprint` covers, in JSON's types.
 
-        Defaults are left out, so that a later option doesn't make finished maps look different.
+        Map files store these, and can be resumed only if they come out the same. So their spelling must
+        not change, and defaults are left out, lest a new option make finished maps look different.
         """
-        values, given = table_values(self), {}
-        for entry in table_fields(type(self)):
-            decides = "option" in entry.metadata and entry.metadata["option"].decides
-            if decides and values[entry.name] is not None and values[entry.name] != entry.default:
-                given[entry.name] = values[entry.name]
-        # These are spelt as the first release spelt them.
-        given |= {
-            "method": self.method,
-            "resolution": self.size,
-            "window": self.plane.window and self.plane.window.to_dict(),
-            "episodes": [self.episodes] if "episodes" in given else None,
-            "trajectories": self.trajectories and _hash_of(Path(self.trajectories)),
-            "check": _hash_of(Path(check))
-            if isinstance(check := self.load.check, str | os.PathLike)
-            else check,
-        }
-        given = {name: value for name, value in given.items() if value is not None}
-        return dict(
-            json.loads(json.dumps(given, sort_keys=True, default=lambda each: np.asarray(each).tolist()))
-        )
+        settings = deciding_values(self)
+        settings["method"] = self.method
+        settings["resolution"] = self.size
+        if self.plane.window:
+            settings["window"] = self.plane.window.to_dict()
+        if "episodes" in settings:
+            settings["episodes"] = [self.episodes]
+        if self.trajectories:
+            settings["trajectories"] = _hash_of(Path(self.trajectories))
+        check = self.load.check
+        settings["check"] = _hash_of(Path(check)) if isinstance(check, str | os.PathLike) else check
+        settings = {name: value for name, value in settings.items() if value is not None}
+        text = json.dumps(settings, sort_keys=True, default=lambda values: np.asarray(values).tolist())
+        plain: dict[str, Any] = json.loads(text)
+        if same_window:
+            plain["same_window"] = True
+        return plain
 
-    def inputs(self) -> list[Path]:
-        """The files that it names."""
-        return [
-            Path(each)
-            for each in (self.trajectories, self.load.normalizer, self.load.check)
-            if isinstance(each, str | os.PathLike)
-        ]
+    def input_files(self) -> list[Path]:
+        return files_named_in(self, self.load)
 
     def window_for(self, policy: Policy) -> Window:
+        """Choose a policy's window, and tell the user about the parts that they didn't give."""
         window, note = self.window_and_note(policy)
         if note:
             _log.info("Window: %s (%s).", describe_window(window), note)
         return window
 
     def window_and_note(self, policy: Policy) -> tuple[Window, str]:
-        policy = self.described(policy)
+        """The window, and a note of where the parts that weren't given came from."""
+        policy = self.with_env_and_names(policy)
         known = known_environment(policy)
         if self.plane.phase_plane and not known:
             raise SettingsError(
@@ -117,7 +122,7 @@ class MapOptions(EpisodeOptions):
         return choose_window(policy, self.plane, lambda: self.visits_of(policy), phase_plane)
 
     def advise_on_slice(self, region_map: RegionMap) -> None:
-        """Say so if the window shows states that the episodes are never near."""
+        """Warn if the window shows states that the episodes are never near."""
         if warn_of_impossible_states(region_map.policy, region_map.window):
             return
         if not self.plane.is_at_a_visit and misses_episodes(region_map):
@@ -125,6 +130,12 @@ class MapOptions(EpisodeOptions):
                 "This slice misses the episodes: no visited state is in any of its regions. "
                 "Use --at visited, or --axes auto."
             )
+
+
+def files_named_in(episodes: EpisodeOptions, load: LoadOptions) -> list[Path]:
+    """The files that these options name, which no output may replace."""
+    values = (episodes.trajectories, load.normalizer, load.check)
+    return [Path(value) for value in values if isinstance(value, str | os.PathLike)]
 
 
 def _hash_of(path: Path) -> str:

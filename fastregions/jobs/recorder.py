@@ -1,4 +1,4 @@
-"""Map a policy while it trains."""
+"""Map a policy while it trains, from a user's own loop or from Stable-Baselines3."""
 
 import json
 import math
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import mapping
-from ..errors import OutputError, SettingsError
+from ..errors import OtherSettingsError, OutputError, SettingsError
 from ..loading.load import announce_assumptions, load
 from ..mapping.request import Resolution, choose_method
 from ..policy.policy import Policy
@@ -20,8 +20,9 @@ from ..space.window import Window
 from ..store.chunks import deflate_array
 from ..store.growing_file import GrowingFile
 from ..store.reader import open_maps
+from ..store.writer import MapHeader
 from ..support.atomic import claim, refuse_existing
-from ..support.option_tables import checked_number, fill_table, table_fields
+from ..support.option_tables import checked_number, fill_table
 from ..support.threads import thread_count
 from .map_options import MapOptions
 
@@ -54,79 +55,89 @@ class MapRecorder:
         threads: int | None = None,
         **options: Any,
     ) -> None:
-        if unknown := options.keys() - {entry.name for entry in table_fields(MapOptions)}:
-            raise SettingsError(
-                f"there is no option {', '.join(sorted(unknown))}. See help(fastregions.MapRecorder)."
-            )
         if unit not in ("epoch", "step") or not isinstance(window, Window | None):
             raise SettingsError(
                 'unit must be "epoch" or "step", and window a Window such as Window((-1, 1), (-1, 1)).'
             )
-        self._options = fill_table(MapOptions, options | {"window": window, "resolution": resolution})
-        self._path, self._unit, self._threads = Path(path), unit, thread_count(threads)
-        self._settings, self._method = json.dumps(self._options.settings()), ""
+        self._options = fill_table(MapOptions, dict(options, window=window, resolution=resolution))
+        self._path = Path(path)
+        self._unit = unit
+        self._threads = thread_count(threads)
+        self._settings = self._options.settings()
+        self._method: str | None = None  # It is chosen at the first `add`, so its notices are given once.
         self._file: GrowingFile | None = None
         with ExitStack() as stack:
             stack.enter_context(claim(self._path))
             if self._path.is_file() and not (force or append):
-                raise OutputError(
-                    f"{self._path}: it exists already. Use append=True to add to it, "
-                    "or force=True to replace it."
-                )
+                remedy = "Use append=True to add to it, or force=True to replace it."
+                raise OutputError("it exists already.", source=self._path, remedy=remedy)
             refuse_existing(self._path, force=True)
             if append and not force and self._path.exists():
-                self._file = self._continued()
-            self._held: ExitStack | None = stack.pop_all()
+                self._start_file(self._stored_window(), exists=True)
+            self._claim: ExitStack | None = stack.pop_all()  # held until `close`
 
-    def _continued(self) -> GrowingFile:
+    def _stored_window(self) -> Window:
+        """The window of the file that is being added to, which must have the same settings."""
         with open_maps(self._path) as maps:
-            before, now = maps.settings, self._options.settings()
-            if changed := sorted(name for name in before | now if before.get(name) != now.get(name)):
-                raise OutputError(
-                    f"{self._path}: it was made with other settings ({', '.join(changed)}). "
-                    "Give the same to add to it, or force=True to replace it."
-                )
-            return GrowingFile(self._path, maps.window, maps.resolution, self._settings, exists=True)
+            names = maps.settings.keys() | self._settings.keys()
+            changed = sorted(name for name in names if maps.settings.get(name) != self._settings.get(name))
+            if changed:
+                cause = f"it was made with other settings ({', '.join(changed)})."
+                remedy = "Give the same to add to it, or force=True to replace it."
+                raise OtherSettingsError(cause, source=self._path, remedy=remedy)
+            return maps.window
+
+    def _start_file(self, window: Window, exists: bool) -> GrowingFile:
+        header = MapHeader(window, self._options.size, json.dumps(self._settings))
+        self._file = GrowingFile(self._path, header, exists)
+        return self._file
 
     def add(self, source: Any, epoch: int) -> RegionMap:
-        """Map a policy as it is now, and store it. Its mode, its gradients and all random streams are left
-        alone.
+        """Map a policy as it is now, and store the map.
+
+        The policy's mode and gradients, and all random streams, are left alone.
 
         Args:
             source: A `torch.nn.Module`, a Stable-Baselines3 model, a `Policy`, or anything else for
                 `load_policy`.
-            epoch: A whole number from 0. A map that has it already is replaced.
+            epoch: A whole number from 0. An earlier map with this epoch is replaced.
 
         Returns:
             The map, in memory.
         """
-        if self._held is None:
-            raise SettingsError(f"{self._path}: its recorder is closed. Make another, with append=True.")
-        options, epoch = self._options, checked_number("epoch", epoch, 0, math.inf)
-        policy = options.described(source if isinstance(source, Policy) else load(source, options.load))
-        seed = own if type(own := getattr(source, "seed", None)) is int else policy.info.seed
-        policy = replace(policy, info=replace(policy.info, epoch=epoch, unit=self._unit, seed=seed))
-        if self._file is None:
-            self._file = GrowingFile(
-                self._path, options.window_for(policy), options.size, self._settings, exists=False
-            )
-        if not self._method:  # so that its notices are given once
+        if self._claim is None:
+            raise SettingsError("its recorder is closed. Make another, with append=True.", source=self._path)
+        options = self._options
+        policy = self._policy_of(source, checked_number("epoch", epoch, 0, math.inf))
+        file = self._file or self._start_file(options.window_for(policy), exists=False)
+        window = file.header.window
+        if self._method is None:
             announce_assumptions(policy)
-            self._method = choose_method(policy, self._file.window, options.method, options.size)
+            self._method = choose_method(policy, window, options.method, options.size)
         limits = {"threads": self._threads, "max_regions": options.max_regions, "max_side": options.max_side}
-        region_map = mapping.map_regions(policy, self._file.window, options.size, self._method, **limits)
-        stored = replace(region_map, trajectories=options.episodes_of(policy))
-        region_map.trajectories = stored.trajectories
-        self._file.add(stored, list(deflate_array(stored.labels, self._threads)) if options.size else [])
+        region_map = mapping.map_regions(policy, window, options.size, self._method, **limits)
+        region_map.trajectories = options.episodes_of(policy)
+        bands = list(deflate_array(region_map.labels, self._threads)) if options.size else []
+        # The file writes each map a second time later, so it gets a copy that the caller can't reassign.
+        file.add(replace(region_map), bands)
         return region_map
+
+    def _policy_of(self, source: Any, epoch: int) -> Policy:
+        policy = source if isinstance(source, Policy) else load(source, self._options.load)
+        policy = self._options.with_env_and_names(policy)
+        seed = getattr(source, "seed", None)  # A Stable-Baselines3 model has one.
+        if type(seed) is not int:
+            seed = policy.info.seed
+        return replace(policy, info=replace(policy.info, epoch=epoch, unit=self._unit, seed=seed))
 
     def close(self) -> None:
         """Finish the file, and let other writers have it."""
-        held, self._held = self._held, None
-        if held:
-            with held:
-                if self._file:
-                    self._file.close()
+        if self._claim is None:
+            return
+        with self._claim:
+            self._claim = None
+            if self._file:
+                self._file.close()
 
     def __enter__(self) -> "MapRecorder":
         return self
@@ -138,8 +149,9 @@ class MapRecorder:
 def sb3_callback(
     path: str | os.PathLike[str], every: int = 2048, resolution: Resolution = 512, **options: Any
 ) -> Any:
-    """Record maps while a Stable-Baselines3 model learns, and log `regions/count` and the picture
-    `regions/map`.
+    """Record maps while a Stable-Baselines3 model learns.
+
+    It also logs the count `regions/count` and the picture `regions/map`.
 
     Args:
         path: The map file. Its epochs are time steps.
@@ -156,7 +168,7 @@ def sb3_callback(
     from .sb3_map_callback import MapCallback  # noqa: PLC0415 (the door to Stable-Baselines3)
 
     recorder = partial(MapRecorder, path, resolution=resolution, unit="step", **options)
-    recorder().close()  # refuse what is wrong now, rather than once training has begun
+    recorder().close()  # This refuses bad options now, and not once training has begun.
     last_stored = 0
     if Path(path).exists() and not options.get("force"):
         with open_maps(path) as maps:

@@ -1,83 +1,75 @@
-"""A map file that gains an epoch at a time at constant cost, and is whole at every moment.
+"""A map file that is published again after every epoch, for recording a policy while it trains.
 
-There are two copies. The hidden one catches up, takes the new epoch, and is renamed into place; the one
-that it replaces becomes the hidden one. If a reader still holds that, it is left to the reader, and copied
-anew.
+Each epoch is an atomic replacement like any other output. But starting each draft from a copy of the file
+would make a run take quadratic time, so this uses double buffering: the version that is replaced is kept as
+a hidden spare, and becomes the next draft once it has caught up by one epoch. If a reader still has the
+spare open, it is left to the reader, and the file is copied after all.
+
+`resumable_file` doesn't work this way, because it would have to write each grid twice and hold it in memory.
 """
 
-import math
 import os
+import shutil
 import sys
 from contextlib import suppress
 from pathlib import Path
 
 from ..regions.region_map import RegionMap
-from ..space.window import Window
 from ..support.arrays import Band
-from ..support.atomic import beside
-from .writer import MapWriter
+from ..support.atomic import beside, replacing
+from .writer import MapHeader, MapWriter
 
 if sys.platform != "win32":
     import fcntl
 
-_Epoch = tuple[RegionMap, list[Band]]
-
-
-class _Appender(MapWriter):
-    is_last = False
-
-    def _start_from(self, base: Path) -> None:
-        if base == self.path:
-            super()._start_from(base)
-        else:
-            os.replace(base, self._temporary)
-
-    def _finish(self) -> None:
-        if self.is_last:  # this takes longer the more epochs there are
-            super()._finish()
-
-    def _snapshot(self) -> None:
-        self._next_snapshot = math.inf
+_DeflatedMap = tuple[RegionMap, list[Band]]
 
 
 class GrowingFile:
-    """Hold `claim(path)` around it. If `exists`, it adds to the file that is there."""
+    """Hold `claim(path)` while this is in use. If `exists`, it adds to the file that is at `path`."""
 
-    def __init__(
-        self, path: Path, window: Window, size: tuple[int, int] | None, settings: str, exists: bool
-    ) -> None:
-        self.path, self.window = path, window
-        self._size, self._settings, self._exists = size, settings, exists
-        self._spare = beside(path, "00000000.tmp")  # named as a leftover, should we be killed
-        self._missing: list[_Epoch] | None = None  # from the spare; None if it can't be used
+    def __init__(self, path: Path, header: MapHeader, exists: bool) -> None:
+        self.header = header
+        self._path = path
+        self._exists = exists
+        # It is named like a draft, so that the next writer removes it if this process is killed.
+        self._spare = beside(path, "00000000.tmp")
+        self._spare_lacks: list[_DeflatedMap] = []  # empty if the spare can't be used
 
-    def _spare_is_ours(self) -> bool:
-        """HDF5's readers hold a shared lock."""
+    def add(self, region_map: RegionMap, bands: list[Band]) -> None:
+        self._publish([(region_map, bands)], is_last=False)
+
+    def close(self) -> None:
+        try:
+            if self._spare_lacks:
+                self._publish([], is_last=True)
+        finally:
+            self._spare.unlink(missing_ok=True)
+
+    def _publish(self, new_maps: list[_DeflatedMap], is_last: bool) -> None:
+        to_catch_up = self._spare_lacks if self._spare_is_unused() else []
+        self._spare_lacks = []  # in case this attempt fails
+        with replacing(self._path) as draft:
+            if to_catch_up:
+                os.replace(self._spare, draft)
+            elif self._exists:
+                shutil.copyfile(self._path, draft)
+            with MapWriter(draft, self._path, self.header) as writer:
+                for region_map, bands in to_catch_up + new_maps:
+                    writer.write(region_map, bands)
+                if is_last:
+                    writer.finish()
+            self._spare.unlink(missing_ok=True)
+            if self._exists and not is_last:
+                with suppress(OSError):  # On a file system without hard links, each epoch costs a copy.
+                    os.link(self._path.resolve(), self._spare)
+        self._spare_lacks = new_maps
+        self._exists = True
+
+    def _spare_is_unused(self) -> bool:
+        """Whether it exists, has no other name, and has no reader. HDF5's readers hold a shared lock."""
         if sys.platform != "win32":
             with suppress(OSError), self._spare.open("rb") as file:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 return os.fstat(file.fileno()).st_nlink == 1
         return False
-
-    def _update(self, epochs: list[_Epoch], is_last: bool) -> None:
-        missing, self._missing = self._missing if self._spare_is_ours() else None, None
-        base = self._spare if missing is not None else self.path if self._exists else None
-        with _Appender(self.path, self.window, self._size, self._settings, base) as writer:
-            writer.is_last = is_last
-            for region_map, bands in (missing or []) + epochs:
-                writer.write(region_map, bands)
-            self._spare.unlink(missing_ok=True)
-            if self._exists and not is_last:
-                with suppress(OSError):  # with no hard links, each epoch costs a copy
-                    os.link(self.path.resolve(), self._spare)
-        self._missing, self._exists = epochs, True
-
-    def add(self, region_map: RegionMap, bands: list[Band]) -> None:
-        self._update([(region_map, bands)], is_last=False)
-
-    def close(self) -> None:
-        try:
-            if self._missing:
-                self._update([], is_last=True)
-        finally:
-            self._spare.unlink(missing_ok=True)

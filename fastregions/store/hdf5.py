@@ -1,53 +1,60 @@
-"""The one module that imports h5py: opening files safely, and writing small objects quickly."""
+"""The HDF5 calls behind map files: opening a file safely, and writing many small objects quickly.
+
+Writing uses h5py's low-level interface, which costs less for each object than the usual one.
+"""
 
 import io
+import math
 import os
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import h5py
 import numpy as np
 
 from ..support.arrays import CHUNK, Array
 
-FORMAT, FORMAT_VERSION = "fastregions", 2
-Group = Any
-_COMPACT_BYTES = 60_000
-_ROWS_PER_CHUNK_BYTES = 1 << 20
+FORMAT = "fastregions"
+FORMAT_VERSION = 2
+Hdf5Group = Any  # h5py has no type annotations
+_COMPACT_BYTES = 60_000  # An object header holds under 64 KiB.
+_CHUNK_BYTES = 1 << 20
 
 
-def open_for_reading(path: Path) -> Group:
+def open_for_reading(path: Path) -> Hdf5Group:
     try:
         return h5py.File(path, "r")
     except OSError:
-        # Some file systems refuse locks. Files there are replaced, never changed, so none is needed.
+        # Some file systems refuse locks. None is needed, since map files are replaced and not changed.
         return h5py.File(path, "r", locking=False)
 
 
-def members(parent: Group, name: str) -> list[str]:
-    if not isinstance(group := parent[name], h5py.Group):
+def members(parent: Hdf5Group, name: str) -> list[str]:
+    """The names in the group `name`."""
+    group = parent[name]
+    if not isinstance(group, h5py.Group):
         raise ValueError(f"{name} isn't a group")
     return list(group)
 
 
-def stored_dataset(parent: Group, name: str) -> Any:
-    """HDF5 reads zeros where nothing was written, and can be told to read other files. Neither is data."""
+def stored_dataset(parent: Hdf5Group, name: str) -> Any:
+    """The dataset `name`, provided that all of its values are in this file.
+
+    HDF5 would otherwise read zeros where nothing was written, or read other files that this one names.
+    """
     dataset = parent[name]
     if not isinstance(dataset, h5py.Dataset) or dataset.shape is None:
         raise ValueError(f"{name} isn't an array")
-    if dataset.size and (
-        dataset.id.get_space_status() != h5py.h5d.SPACE_STATUS_ALLOCATED
-        or dataset.external
-        or dataset.is_virtual
-    ):
+    is_written = dataset.id.get_space_status() == h5py.h5d.SPACE_STATUS_ALLOCATED
+    if dataset.size and (not is_written or dataset.external or dataset.is_virtual):
         raise ValueError(f"{name} isn't wholly in the file")
     return dataset
 
 
 class GuardedFile(io.FileIO):
-    """A file that hides write errors from HDF5, which can crash after one. Its owner checks `error`."""
+    """A file that hides write errors from HDF5, which can crash after one. Check `error` after use."""
 
     error: OSError | None = None
 
@@ -69,13 +76,15 @@ class GuardedFile(io.FileIO):
             return size or 0
 
 
-def open_for_writing(file: GuardedFile) -> Group:
-    # From 1.10 on, every object header and chunk index carries a checksum.
-    return h5py.File(file, "r+" if os.fstat(file.fileno()).st_size else "w", libver=("v110", "v110"))
+def open_for_writing(file: GuardedFile) -> Hdf5Group:
+    mode = "r+" if os.fstat(file.fileno()).st_size else "w"
+    # From HDF5 1.10 on, every object header and chunk index carries a checksum.
+    return h5py.File(file, mode, libver=("v110", "v110"))
 
 
 @cache
-def _properties(kind: str) -> Any:
+def _properties(kind: Literal["group", "compact", "chunked"]) -> Any:
+    """The creation properties of a group or dataset. Copy them before changing them."""
     properties = h5py.h5p.create(h5py.h5p.GROUP_CREATE if kind == "group" else h5py.h5p.DATASET_CREATE)
     properties.set_obj_track_times(False)
     if kind == "compact":
@@ -85,16 +94,16 @@ def _properties(kind: str) -> Any:
 
 @cache
 def _types(dtype: np.dtype[Any]) -> tuple[Any, Any]:
-    """(type in the file, type in memory)"""
+    """HDF5's types for a dtype: the one in the file, and the one in memory."""
     return h5py.h5t.py_create(dtype, logical=True), h5py.h5t.py_create(dtype)
 
 
-def add_group(parent: Group, name: str) -> Group:
+def add_group(parent: Hdf5Group, name: str) -> Hdf5Group:
     return h5py.Group(h5py.h5g.create(parent.id, name.encode(), gcpl=_properties("group")))
 
 
-def add_arrays(group: Group, arrays: Mapping[str, Array | None]) -> None:
-    """Store arrays under a checksum: small ones in their object header, the rest in Fletcher chunks."""
+def add_arrays(group: Hdf5Group, arrays: Mapping[str, Array | None]) -> None:
+    """Store arrays under a checksum: small ones in their object header, others in Fletcher-32 chunks."""
     for name, values in arrays.items():
         if values is None:
             continue
@@ -102,8 +111,8 @@ def add_arrays(group: Group, arrays: Mapping[str, Array | None]) -> None:
         properties = _properties("compact")
         if values.nbytes > _COMPACT_BYTES:
             properties = _properties("chunked").copy()
-            n_chunks = -(-values.nbytes // _ROWS_PER_CHUNK_BYTES)
-            properties.set_chunk((-(-len(values) // n_chunks), *values.shape[1:]))
+            n_chunks = math.ceil(values.nbytes / _CHUNK_BYTES)
+            properties.set_chunk((math.ceil(len(values) / n_chunks), *values.shape[1:]))
             properties.set_fletcher32()
         stored, in_memory = _types(values.dtype)
         space = h5py.h5s.create_simple(values.shape)
@@ -112,7 +121,7 @@ def add_arrays(group: Group, arrays: Mapping[str, Array | None]) -> None:
             dataset.write(h5py.h5s.ALL, h5py.h5s.ALL, values, mtype=in_memory)
 
 
-def add_attributes(group: Group, attributes: Mapping[str, str | int]) -> None:
+def add_attributes(group: Hdf5Group, attributes: Mapping[str, str | int]) -> None:
     scalar = h5py.h5s.create(h5py.h5s.SCALAR)
     for name, value in attributes.items():
         array = np.array(value, h5py.string_dtype() if isinstance(value, str) else np.int64)
@@ -120,8 +129,8 @@ def add_attributes(group: Group, attributes: Mapping[str, str | int]) -> None:
         h5py.h5a.create(group.id, name.encode(), stored, scalar).write(array, mtype=in_memory)
 
 
-def add_labels(group: Group, shape: tuple[int, int], dtype: np.dtype[Any]) -> Any:
-    """An empty label grid, whose chunks are then written already deflated."""
+def add_labels(group: Hdf5Group, shape: tuple[int, int], dtype: np.dtype[Any]) -> Any:
+    """Add an empty label grid, whose chunks the caller writes already deflated. Its scales are y and x."""
     properties = _properties("chunked").copy()
     properties.set_chunk(tuple(min(CHUNK, side) for side in shape))
     properties.set_deflate(1)
@@ -129,19 +138,22 @@ def add_labels(group: Group, shape: tuple[int, int], dtype: np.dtype[Any]) -> An
     labels = h5py.Dataset(h5py.h5d.create(group.id, b"labels", _types(dtype)[0], space, dcpl=properties))
     scales = np.empty(2, h5py.vlen_dtype(h5py.ref_dtype))
     for dimension, name in enumerate("yx"):
-        group[name] = scale = group["/" + name]  # a link, for readers that open one group and look no higher
+        scale = group["/" + name]
+        group[name] = scale  # This link is for readers that open one group and look no higher.
         scales[dimension] = np.array([scale.ref], h5py.ref_dtype)
     labels.attrs.create("DIMENSION_LIST", scales)
     return labels
 
 
-def list_users_of_scales(root: Group) -> None:
-    """Finish attaching the scales. HDF5's own call rewrites this list for each grid, which is quadratic."""
-    if "x" in root:
-        grids = [
-            h5py.h5r.create(root.id, f"epochs/{name}/labels".encode(), h5py.h5r.OBJECT)
-            for name in root["epochs"]
-        ]
-        entry = np.dtype([("dataset", h5py.ref_dtype), ("dimension", np.uint32)], align=True)
-        for dimension, name in enumerate("yx"):
-            root[name].attrs.create("REFERENCE_LIST", np.array([(grid, dimension) for grid in grids], entry))
+def attach_scales(root: Hdf5Group) -> None:
+    """List every label grid in the dimension scales x and y, which completes what `add_labels` began.
+
+    HDF5's own call rewrites this list for each grid, which takes quadratic time.
+    """
+    if "x" not in root:
+        return
+    names = [f"epochs/{epoch}/labels" for epoch in root["epochs"]]
+    grids = [h5py.h5r.create(root.id, name.encode(), h5py.h5r.OBJECT) for name in names]
+    entry = np.dtype([("dataset", h5py.ref_dtype), ("dimension", np.uint32)], align=True)
+    for dimension, name in enumerate("yx"):
+        root[name].attrs.create("REFERENCE_LIST", np.array([(grid, dimension) for grid in grids], entry))

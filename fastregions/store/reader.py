@@ -1,11 +1,12 @@
-"""Read map files lazily."""
+"""Open map files. Arrays are read, and checked, only when they are first used."""
 
 import json
+import math
 import os
 import zlib
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -23,39 +24,39 @@ from ..support import notebook_views
 from ..support.arrays import Array
 from ..support.file_faults import raising
 from . import hdf5
-from .checks import check_patterns, check_pixel_counts, check_polygons, require
+from .array_checks import check_patterns, check_pixel_counts, check_polygons, require
 
+# These are what h5py, our checks and the constructors of policies and windows raise for a damaged file.
 _DAMAGE = (OSError, KeyError, RuntimeError, ValueError, TypeError, PolicyError, SettingsError)
-_COUNTS = ("epoch", "n_bits", "n_regions", "n_sampled_regions")
-_TEXTS = ("method", "cell_kind", "source", "source_sha256", "fingerprint")
-_Shape = tuple[int | None, ...]
+_INTEGER_ATTRIBUTES = ("epoch", "n_bits", "n_regions", "n_sampled_regions")
+_TEXT_ATTRIBUTES = ("method", "cell_kind", "source", "source_sha256", "fingerprint")
+_METHODS_AND_CELL_KINDS = (("exact", "linear"), ("sample", "linear"), ("sample", "sign"))
 
 
-class _Source:
-    """An open file, which reports what goes wrong in reading it."""
+class _OpenFile:
+    """The HDF5 file that a `MapFile` shares with its maps."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
             self.root = hdf5.open_for_reading(path)
         except OSError as error:
-            raise DataError(
-                f"{path}: it isn't a map file, or is truncated ({error}). Make one with `fastregions map`."
-            ) from None
+            cause = f"it isn't a map file, or is truncated ({error})."
+            raise DataError(cause, source=path, remedy="Make one with `fastregions map`.") from None
 
     @contextmanager
     def reading(self, key: str) -> Iterator[None]:
+        """Report a failure inside the block as damage to `key`, which is a path in the file."""
         if not self.root:
-            raise DataError(f"{self.path}: it is closed. Read {key} inside the `with` block.")
+            raise DataError(f"it is closed. Read {key} inside the `with` block.", source=self.path)
         try:
             yield
         except _DAMAGE as error:
-            raise DataError(
-                f"{self.path}: {key} is damaged ({error}). Restore the file, or map again with --force."
-            ) from None
+            remedy = "Restore the file, or map again with --force."
+            raise DataError(f"{key} is damaged ({error}).", source=self.path, remedy=remedy) from None
 
 
-def _whole(attributes: Any, name: str) -> int:
+def _integer(attributes: Any, name: str) -> int:
     require(isinstance(attributes[name], np.integer), f"{name} isn't a whole number")
     return int(attributes[name])
 
@@ -78,16 +79,14 @@ def open_maps(path: str | os.PathLike[str]) -> "MapFile":
 
 
 def as_map(given: Any) -> RegionMap:
-    """A map; or the last of a map file, open or by its path."""
+    """The map that a user means: a map itself, or the last one in a map file, given open or by its path."""
     if isinstance(given, str | os.PathLike):
         given = MapFile(given)
     if isinstance(given, MapFile):
         return given[given.epochs[-1]]
     if not isinstance(given, RegionMap):
-        raise SettingsError(
-            f"expected a map, a map file or its path, not a {type(given).__name__}. "
-            f"Make one with map_regions."
-        )
+        cause = f"expected a map, a map file or its path, not a {type(given).__name__}."
+        raise SettingsError(cause, remedy="Make one with map_regions.")
     return given
 
 
@@ -97,7 +96,7 @@ class MapFile:
     Attributes:
         path: The file.
         epochs: The epochs that it holds, in order.
-        window, resolution: Shared by all of them.
+        window, resolution: The window and the grid's (width, height), which all epochs share.
         provenance: What wrote the file, and when.
         settings: The options that it was made with, which resuming compares.
     """
@@ -105,47 +104,53 @@ class MapFile:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
         if not self.path.is_file():
-            raise DataError(f"{path}: no such file. Give a map file written by `fastregions map`.")
-        self._source = _Source(self.path)
+            raise DataError("no such file. Give a map file written by `fastregions map`.", source=path)
+        self._file = _OpenFile(self.path)
         try:
-            self._read_root()
+            with self._file.reading("/"):
+                self._check_format()
+                self._read_root()
         except BaseException:
             self.close()
             raise
 
+    def _check_format(self) -> None:
+        attributes = self._file.root.attrs
+        if str(attributes.get("format")) != hdf5.FORMAT:
+            remedy = "If it is a Keras policy, map it first: `fastregions map FILE -o OUT.h5`."
+            raise DataError("it is HDF5, but not a map file.", source=self.path, remedy=remedy)
+        version = _integer(attributes, "format_version")
+        if version > hdf5.FORMAT_VERSION:
+            raise DataError(
+                f"its format, version {version}, is newer. Upgrade fastregions.", source=self.path
+            )
+        if version < 1:
+            raise DataError(
+                f"its format, version {version}, is too old. Map the policy again.", source=self.path
+            )
+
     def _read_root(self) -> None:
-        with self._source.reading("/"):
-            attributes = self._source.root.attrs
-            if str(attributes.get("format")) != hdf5.FORMAT:
-                raise DataError(
-                    f"{self.path}: it is HDF5, but not a map file. If it is a Keras policy, map it first: "
-                    "`fastregions map FILE -o OUT.h5`."
-                )
-            if (version := _whole(attributes, "format_version")) > hdf5.FORMAT_VERSION:
-                raise DataError(f"{self.path}: its format, version {version}, is newer. Upgrade fastregions.")
-            if version < 1:
-                raise DataError(
-                    f"{self.path}: its format, version {version}, is too old. Map the policy again."
-                )
-            if zlib.crc32(_text(attributes, "window").encode()) != _whole(attributes, "window_crc32"):
-                raise ValueError("the window doesn't match its checksum")
-            self.window = stored_window(json.loads(attributes["window"]))
-            root = self._source.root
-            self.resolution = (len(root["x"]), len(root["y"])) if "x" in root or "y" in root else None
-            require(min(self.resolution or (1,)) > 0, "the grid has no pixels")
-            self.provenance: dict[str, str] = json.loads(_text(attributes, "provenance"))
-            self.settings: dict[str, Any] = json.loads(_text(attributes, "settings") or "{}")
-            self._names = {int(name): name for name in hdf5.members(root, "epochs")}
-            self.epochs = sorted(self._names)
-            require(self.epochs, "it has no epochs")
+        root = self._file.root
+        window_json = _text(root.attrs, "window")
+        checksum = _integer(root.attrs, "window_crc32")
+        require(zlib.crc32(window_json.encode()) == checksum, "the window doesn't match its checksum")
+        self.window = stored_window(json.loads(window_json))
+        self.resolution: tuple[int, int] | None = None
+        if "x" in root or "y" in root:
+            self.resolution = len(root["x"]), len(root["y"])
+            require(min(self.resolution) > 0, "the grid has no pixels")
+        self.provenance: dict[str, str] = json.loads(_text(root.attrs, "provenance"))
+        self.settings: dict[str, Any] = json.loads(_text(root.attrs, "settings") or "{}")
+        self._group_names = {int(name): name for name in hdf5.members(root, "epochs")}
+        self.epochs = sorted(self._group_names)
+        require(self.epochs, "it has no epochs")
 
     def __getitem__(self, epoch: int) -> "StoredMap":
-        if not isinstance(epoch, Hashable) or epoch not in self._names:
-            held = ", ".join(
-                map(str, self.epochs if len(self) < 9 else [*self.epochs[:3], "...", self.epochs[-1]])
-            )
-            raise MissingEpochError(f"{self.path}: it has no epoch {epoch}. Choose from: {held}.")
-        return StoredMap(self._source, f"/epochs/{self._names[epoch]}", self.window, self.resolution)
+        if not isinstance(epoch, Hashable) or epoch not in self._group_names:
+            listed = self.epochs if len(self) < 9 else [*self.epochs[:3], "...", self.epochs[-1]]
+            remedy = f"Choose from: {', '.join(map(str, listed))}."
+            raise MissingEpochError(f"it has no epoch {epoch}.", source=self.path, remedy=remedy)
+        return StoredMap(self._file, f"/epochs/{self._group_names[epoch]}", self.window, self.resolution)
 
     def __iter__(self) -> Iterator[int]:
         return iter(self.epochs)
@@ -154,7 +159,7 @@ class MapFile:
         return len(self.epochs)
 
     def to_dataframe(self, *, quick: bool = False) -> Any:
-        """Returns `summarize` as a pandas DataFrame, with a row per epoch. `quick` is as there."""
+        """Returns `summarize` as a pandas DataFrame, with a row per epoch. `quick` is passed on to it."""
         return notebook_views.provider.to_dataframe(self, quick=quick)
 
     def to_xarray(self) -> Any:
@@ -169,7 +174,7 @@ class MapFile:
 
     def close(self) -> None:
         """Close the file. Arrays that were read already stay usable."""
-        self._source.root.close()
+        self._file.root.close()
 
     def __enter__(self) -> "MapFile":
         return self
@@ -186,16 +191,19 @@ class StoredLabels:
 
     ndim = 2
 
-    def __init__(self, file: _Source, key: str, dataset: Any, n_regions: int) -> None:
-        self._file, self._key, self._dataset, self._n_regions = file, key, dataset, n_regions
-        self.shape: tuple[int, int] = self._dataset.shape
-        self.dtype: np.dtype[Any] = self._dataset.dtype
+    def __init__(self, file: _OpenFile, key: str, dataset: Any, n_regions: int) -> None:
+        self._file = file
+        self._key = key
+        self._dataset = dataset
+        self._n_regions = n_regions
+        self.shape: tuple[int, int] = dataset.shape
+        self.dtype: np.dtype[Any] = dataset.dtype
         self.size = self.shape[0] * self.shape[1]
 
     def __getitem__(self, index: Any) -> Any:
         try:
             labels = self._dataset[index]
-        except (OSError, RuntimeError):  # others are faults in the index, not in the file
+        except (OSError, RuntimeError):  # Any other error is a fault in the index, not in the file.
             with self._file.reading(self._key):
                 raise
         with self._file.reading(self._key):
@@ -218,26 +226,32 @@ class StoredLabels:
 class StoredMap(RegionMap):
     """A RegionMap whose arrays stay in the file until they are used."""
 
-    def __init__(self, file: _Source, key: str, window: Window, resolution: tuple[int, int] | None) -> None:
-        self._file, self._key = file, key
-        self.window, self.resolution = window, resolution
+    def __init__(self, file: _OpenFile, key: str, window: Window, resolution: tuple[int, int] | None) -> None:
+        self._file = file
+        self._key = key
+        self.window = window
+        self.resolution = resolution
         with file.reading(key):
             self._group = file.root[key]
-            attributes = self._group.attrs
-            self._attributes: dict[str, Any] = {name: _whole(attributes, name) for name in _COUNTS}
-            self._attributes |= {name: _text(attributes, name) for name in _TEXTS}
-            self.method, self.n_regions = self._attributes["method"], self._attributes["n_regions"]
+            stored = self._group.attrs
+            self._attributes: dict[str, Any] = {name: _integer(stored, name) for name in _INTEGER_ATTRIBUTES}
+            self._attributes |= {name: _text(stored, name) for name in _TEXT_ATTRIBUTES}
+            self.method = self._attributes["method"]
+            self.n_regions = self._attributes["n_regions"]
             self._check_attributes()
 
     def _check_attributes(self) -> None:
         require(self.epoch == int(self._key.rpartition("/")[2]), "its epoch isn't the one in its name")
-        known = [("exact", "linear"), ("sample", "linear"), ("sample", "sign")]
-        fits = (self.method == "exact") == ("polygons" in self._group) and (
-            self.resolution or self.method == "exact"
+        if "polygons" in self._group:
+            fits = self.method == "exact"
+        else:
+            fits = self.method == "sample" and self.resolution is not None
+        is_known = (self.method, self.cell_kind) in _METHODS_AND_CELL_KINDS
+        require(is_known and fits, "its method contradicts its contents")
+        require(
+            self.n_regions > 0 and 0 <= self.n_sampled_regions <= self.n_regions, "its counts are impossible"
         )
-        require((self.method, self.cell_kind) in known and fits, "its method contradicts its contents")
-        require(0 <= self.n_sampled_regions <= self.n_regions > 0, "its counts are impossible")
-        self._dataset("patterns", "u", (self.n_regions, -(-self.n_bits // 8)))
+        self._dataset("patterns", "u", (self.n_regions, math.ceil(self.n_bits / 8)))
 
     @property
     def epoch(self) -> int:
@@ -260,21 +274,20 @@ class StoredMap(RegionMap):
         """A hash of the checkpoint and its normaliser, by which resuming tells whether they changed."""
         return str(self._attributes["fingerprint"])
 
-    def _dataset(self, name: str, kinds: str, shape: _Shape | None = None) -> Any:
-        """Checked before it is read, so that a false shape can't exhaust memory.
+    def _dataset(self, name: str, kinds: str, shape: tuple[int | None, ...] | None = None) -> Any:
+        """A dataset that is checked but not yet read, so that a false shape can't exhaust memory.
 
-        None in `shape` is any size.
+        `kinds` has the NumPy dtype kinds that are allowed. A None in `shape` allows any size.
         """
         dataset = hdf5.stored_dataset(self._group, name)
         require(dataset.dtype.kind in kinds, f"{name} has the type {dataset.dtype}")
         if shape is not None:
-            fits = len(shape) == dataset.ndim and all(
-                size in (None, found) for size, found in zip(shape, dataset.shape)
-            )
-            require(fits, f"{name} has the shape {dataset.shape}")
+            sizes_fit = all(expected in (None, size) for expected, size in zip(shape, dataset.shape))
+            require(len(shape) == dataset.ndim and sizes_fit, f"{name} has the shape {dataset.shape}")
         return dataset
 
     def _arrays(self, group: str) -> dict[str, Array]:
+        """Every array in one of the epoch's groups, by name."""
         names = hdf5.members(self._group, group)
         return {name: np.asarray(self._dataset(f"{group}/{name}", "fiubS")[()]) for name in names}
 
@@ -282,7 +295,6 @@ class StoredMap(RegionMap):
     def patterns(self) -> Array:  # type: ignore[override]
         with self._file.reading(f"{self._key}/patterns"):
             patterns: Array = self._dataset("patterns", "u")[()]
-            require(patterns.dtype == np.uint8, "they aren't bytes")
             check_patterns(patterns, self.n_bits)
         return patterns
 
@@ -297,9 +309,11 @@ class StoredMap(RegionMap):
     def labels(self) -> StoredLabels | None:
         if not self.resolution:
             return None
-        with self._file.reading(key := f"{self._key}/labels"):
+        key = f"{self._key}/labels"
+        width, height = self.resolution
+        with self._file.reading(key):
             return StoredLabels(
-                self._file, key, self._dataset("labels", "u", self.resolution[::-1]), self.n_regions
+                self._file, key, self._dataset("labels", "u", (height, width)), self.n_regions
             )
 
     @cached_property
@@ -321,12 +335,11 @@ class StoredMap(RegionMap):
             if "trajectories" not in self._group:
                 return None
             arrays = self._arrays("trajectories")
-            require(
-                arrays["states"].shape[1:] == (n_dimensions(self.window),),
-                "its states don't fit the window",
-            )
-            with raising(PolicyError):
-                return Trajectories(*map(arrays.get, Trajectories.__dataclass_fields__))  # type: ignore[arg-type]
+            fits = arrays["states"].shape[1:] == (n_dimensions(self.window),)
+            require(fits, "its states don't fit the window")
+            parts: list[Any] = [arrays.get(entry.name) for entry in fields(Trajectories)]
+            with raising(PolicyError):  # so that `reading` reports it as damage
+                return Trajectories(*parts)
 
     @cached_property
     def policy(self) -> Policy:  # type: ignore[override]
@@ -334,7 +347,9 @@ class StoredMap(RegionMap):
             arrays = self._arrays("policy")
             policy = from_record(arrays, json.loads(arrays["description"].item()), stored_window)
             require_fit(self.window, policy.state_dim)
-            fits = (policy.n_bits, policy.piecewise_linear) == (self.n_bits, self.cell_kind == "linear")
+            fits = policy.n_bits == self.n_bits and policy.piecewise_linear == (self.cell_kind == "linear")
             require(fits, "it isn't the network that the patterns are of")
-        source, sha256 = self._attributes["source"], self._attributes["source_sha256"]
-        return replace(policy, info=replace(policy.info, source=source, sha256=sha256))
+        info = replace(
+            policy.info, source=self._attributes["source"], sha256=self._attributes["source_sha256"]
+        )
+        return replace(policy, info=info)

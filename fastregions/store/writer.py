@@ -1,212 +1,177 @@
-"""Write map files. docs/format.md is the specification."""
+"""Write maps into a map file. docs/format.md is the specification."""
 
 import json
 import os
 import platform
-import shutil
-import time
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import fields, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from types import TracebackType
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..errors import FastRegionsError, SettingsError
+from ..errors import SettingsError
 from ..policy.record import to_record
 from ..regions.region_map import RegionMap
 from ..space.window import Window, pixel_centres
 from ..support.arrays import CHUNK, Band
-from ..support.atomic import (
-    beside,
-    claim,
-    new_temporary,
-    publish,
-    refuse_existing,
-    replacing,
-    uninterrupted,
-    writing,
-)
+from ..support.atomic import beside, claim, refuse_existing, replacing, uninterrupted, writing
 from ..support.threads import thread_count
 from ..version import __version__
 from . import hdf5
 from .chunks import deflate_array
 
-# Finished epochs are set aside this often, or more rarely if that would take over this share of the time.
-SNAPSHOT_SECONDS, SNAPSHOT_SHARE = 1.0, 0.1
-
 
 def snapshot_of(path: Path) -> Path:
-    """Where the finished epochs of an unfinished `path` are kept."""
+    """Where `resumable_file` keeps the finished epochs of a map file that is itself unfinished."""
     return beside(path, "partial")
 
 
-class MapWriter:
-    """Builds a map file aside, and puts it in place when the block ends well. Hold `claim(path)` around it.
+class MapHeader(NamedTuple):
+    """What all the epochs of a map file share."""
 
-    `base` is a map file to start from, with the same window, size and settings.
+    window: Window
+    size: tuple[int, int] | None  # the grid's width and height
+    settings: str = ""  # the JSON that resuming compares
+
+
+class MapWriter:
+    """Adds epochs to `draft`, which the caller later publishes as `path`. Use it in a `with` block.
+
+    The draft is either empty, or a copy of a map file with the same header.
     """
 
-    def __init__(
-        self,
-        path: Path,
-        window: Window,
-        size: tuple[int, int] | None,
-        settings: str = "",
-        base: Path | None = None,
-    ) -> None:
-        self.path = path
-        self._window, self._size, self._settings, self._base = window, size, settings, base
-        self._root: hdf5.Group = None
-        self._unfinished: str | None = None
-        self._has_epochs = base is not None
-        self._next_snapshot = time.monotonic() + SNAPSHOT_SECONDS
+    def __init__(self, draft: Path, path: Path, header: MapHeader) -> None:
+        self._draft = draft
+        self._path = path
+        self._header = header
+        self._root: hdf5.Hdf5Group = None
+        self._unfinished: str | None = None  # the name of the epoch that is being written
+        with writing(path):
+            self.has_epochs = draft.stat().st_size > 0
 
     def __enter__(self) -> Self:
-        with writing(self.path):
-            self._temporary = new_temporary(self.path)
         try:
-            with writing(self.path):
-                if self._base:
-                    self._start_from(self._base)
-                self._open()
-            if self._base:
-                with self._step():
+            self.open()
+            with self._guarded():
+                if self.has_epochs:  # The file may be of an older version than the epochs that are added.
                     self._root.attrs.modify("format_version", hdf5.FORMAT_VERSION)
-            else:
-                self._write_root()
+                else:
+                    _write_header(self._root, self._header)
         except BaseException:
-            self._discard()
+            self._abandon()
             raise
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, error: object, trace: TracebackType | None) -> None:
-        try:
-            if kind is None and self._has_epochs:
-                with self._step():
-                    self._finish()
-                self._close()
-                with writing(self.path):
-                    publish(self._temporary, self.path)
-                    snapshot_of(self.path).unlink(missing_ok=True)
-            elif kind and issubclass(kind, KeyboardInterrupt) and self._root:
-                with suppress(FastRegionsError, OSError):
-                    self.drop_unfinished()
-                    if self._has_epochs:
-                        self._close()
-                        publish(self._temporary, snapshot_of(self.path))
-        finally:
-            self._discard()
+    def __exit__(self, error_type: type[BaseException] | None, *details: object) -> None:
+        if error_type is None:
+            self.close()
+        else:
+            self._abandon()
 
-    def _start_from(self, base: Path) -> None:
-        shutil.copyfile(base, self._temporary)
+    @property
+    def is_open(self) -> bool:
+        return self._root is not None
 
-    def _finish(self) -> None:
-        hdf5.list_users_of_scales(self._root)
+    def open(self) -> None:
+        with writing(self._path):
+            self._file = hdf5.GuardedFile(self._draft, "r+")
+        with self._guarded():
+            self._root = hdf5.open_for_writing(self._file)
+
+    def close(self) -> None:
+        """Flush everything to the draft, which is then a valid map file."""
+        with self._guarded(), self._file:
+            root = self._root
+            self._root = None
+            root.close()
+
+    def _abandon(self) -> None:
+        """Close the draft without hiding the error that is already being raised."""
+        if self.is_open:
+            with suppress(Exception):
+                self.close()
 
     @contextmanager
-    def _step(self) -> Iterator[None]:
-        with writing(self.path), uninterrupted():
+    def _guarded(self) -> Iterator[None]:
+        """Put this around every call to HDF5. Ctrl-C and write errors are raised only after the call."""
+        with writing(self._path), uninterrupted():
             try:
                 yield
             finally:
                 if self._file.error:
                     raise self._file.error
 
-    def _open(self) -> None:
-        self._file = hdf5.GuardedFile(self._temporary, "r+")
-        with self._step():
-            self._root = hdf5.open_for_writing(self._file)
+    def write(self, region_map: RegionMap, bands: Iterable[Band], fingerprint: str = "") -> None:
+        """Add or replace an epoch. `bands` is its deflated label grid, and may be computed as it is read.
 
-    def _close(self) -> None:
-        with self._step(), self._file:
-            root, self._root = self._root, None
-            root.close()
+        The map's `pixel_counts` need to be complete only once `bands` is used up.
+        """
+        name = f"{region_map.epoch:06d}"
+        with self._guarded():
+            self._remove(name)
+            self._unfinished = name
+            group = hdf5.add_group(self._root["epochs"], name)
+        if self._header.size:
+            width, height = self._header.size
+            with self._guarded():
+                labels = hdf5.add_labels(group, (height, width), np.min_scalar_type(region_map.n_regions - 1))
+            for row, chunks in bands:
+                with self._guarded():
+                    for index, chunk in enumerate(chunks):
+                        labels.id.write_direct_chunk((row, index * CHUNK), chunk)
+        with self._guarded():
+            _write_tables(group, region_map, fingerprint)
+            self._unfinished = None
+            self.has_epochs = True
 
-    def _discard(self) -> None:
-        if self._root:
-            with suppress(Exception):
-                self._close()
-        with suppress(OSError):
-            self._temporary.unlink()
-
-    def _write_root(self) -> None:
-        window = json.dumps(self._window.to_dict())
-        provenance = {
-            "software": "fastregions",
-            "version": __version__,
-            "created": datetime.now(UTC).isoformat(timespec="seconds"),
-            "python": platform.python_version(),
-            "numpy": np.__version__,
-        }
-        attributes: dict[str, str | int] = {
-            "format": hdf5.FORMAT,
-            "format_version": hdf5.FORMAT_VERSION,
-            "window": window,
-            "window_crc32": zlib.crc32(window.encode()),
-            "provenance": json.dumps(provenance),
-            "settings": self._settings,
-        }
-        with self._step():
-            hdf5.add_attributes(self._root, attributes)
-            hdf5.add_group(self._root, "epochs")
-            for name, bounds, count in zip("xy", (self._window.x, self._window.y), self._size or ()):
-                hdf5.add_arrays(self._root, {name: pixel_centres(bounds, count)})
-                self._root[name].make_scale(name)
+    def drop_unfinished(self) -> None:
+        """Remove an epoch whose writing was cut short, if there is one."""
+        if self._unfinished:
+            with self._guarded():
+                self._remove(self._unfinished)
+                self._unfinished = None
 
     def _remove(self, name: str) -> None:
         if name in self._root["epochs"]:
             del self._root["epochs"][name]
 
-    def drop_unfinished(self) -> None:
-        """Forget an epoch whose writing was cut short."""
-        if self._unfinished:
-            with self._step():
-                self._remove(self._unfinished)
-                self._unfinished = None
-
-    def write(self, region_map: RegionMap, bands: Iterable[Band], fingerprint: str = "") -> None:
-        """Add or replace an epoch. Its `pixel_counts` need be complete only once `bands` is used up."""
-        name = f"{region_map.epoch:06d}"
-        with self._step():
-            self._remove(name)
-            self._unfinished = name
-            group = hdf5.add_group(self._root["epochs"], name)
-        if self._size:
-            self._write_labels(group, np.min_scalar_type(region_map.n_regions - 1), self._size, bands)
-        with self._step():
-            _write_tables(group, region_map, fingerprint)
-            self._unfinished, self._has_epochs = None, True
-        if time.monotonic() >= self._next_snapshot:
-            self._snapshot()
-
-    def _write_labels(
-        self, group: hdf5.Group, dtype: np.dtype[Any], size: tuple[int, int], bands: Iterable[Band]
-    ) -> None:
-        with self._step():
-            labels = hdf5.add_labels(group, size[::-1], dtype)
-        for row, chunks in bands:
-            with self._step():
-                for index, chunk in enumerate(chunks):
-                    labels.id.write_direct_chunk((row, index * CHUNK), chunk)
-
-    def _snapshot(self) -> None:
-        started = time.monotonic()
-        self._close()
-        with replacing(snapshot_of(self.path), like=self.path) as copy:
-            shutil.copyfile(self._temporary, copy)
-        with writing(self.path):
-            self._open()
-        self._next_snapshot = time.monotonic() + max(
-            SNAPSHOT_SECONDS, (time.monotonic() - started) / SNAPSHOT_SHARE
-        )
+    def finish(self) -> None:
+        """Call this after the last epoch. Only other programs need it, and it reads every epoch's name."""
+        with self._guarded():
+            hdf5.attach_scales(self._root)
 
 
-def _write_tables(group: hdf5.Group, region_map: RegionMap, fingerprint: str) -> None:
+def _write_header(root: hdf5.Hdf5Group, header: MapHeader) -> None:
+    window_json = json.dumps(header.window.to_dict())
+    provenance = {
+        "software": "fastregions",
+        "version": __version__,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "python": platform.python_version(),
+        "numpy": np.__version__,
+    }
+    attributes: dict[str, str | int] = {
+        "format": hdf5.FORMAT,
+        "format_version": hdf5.FORMAT_VERSION,
+        "window": window_json,
+        "window_crc32": zlib.crc32(window_json.encode()),
+        "provenance": json.dumps(provenance),
+        "settings": header.settings,
+    }
+    hdf5.add_attributes(root, attributes)
+    hdf5.add_group(root, "epochs")
+    if header.size:
+        for name, bounds, count in zip("xy", (header.window.x, header.window.y), header.size):
+            hdf5.add_arrays(root, {name: pixel_centres(bounds, count)})
+            root[name].make_scale(name)
+
+
+def _write_tables(group: hdf5.Hdf5Group, region_map: RegionMap, fingerprint: str) -> None:
+    """Write everything of an epoch except its label grid."""
     info = region_map.policy.info
     attributes: dict[str, str | int] = {
         "epoch": region_map.epoch,
@@ -222,13 +187,12 @@ def _write_tables(group: hdf5.Group, region_map: RegionMap, fingerprint: str) ->
     hdf5.add_attributes(group, attributes)
     hdf5.add_arrays(group, {"patterns": region_map.patterns, "pixel_counts": region_map.pixel_counts})
     record = to_record(region_map.policy)
-    hdf5.add_arrays(
-        hdf5.add_group(group, "policy"),
-        record.arrays | {"description": np.array(record.description.encode())},
-    )
+    description = np.array(record.description.encode())
+    hdf5.add_arrays(hdf5.add_group(group, "policy"), record.arrays | {"description": description})
     for name, part in (("polygons", region_map.polygons), ("trajectories", region_map.trajectories)):
         if part is not None:
-            hdf5.add_arrays(hdf5.add_group(group, name), vars(part))
+            arrays = {entry.name: getattr(part, entry.name) for entry in fields(part)}
+            hdf5.add_arrays(hdf5.add_group(group, name), arrays)
 
 
 def save_maps(
@@ -241,17 +205,24 @@ def save_maps(
         maps: One map, or a dict of maps by epoch, all with one window and resolution.
         force: Replace the file if it exists.
     """
+    path = Path(path)
     by_epoch = {maps.epoch: maps} if isinstance(maps, RegionMap) else dict(maps)
-    if len({(each.window, each.resolution) for each in by_epoch.values()}) != 1 or min(by_epoch) < 0:
+    headers = {MapHeader(region_map.window, region_map.resolution) for region_map in by_epoch.values()}
+    if len(headers) != 1 or min(by_epoch) < 0:
         raise SettingsError(
             "a map file holds one or more maps with the same window and resolution, at epochs from 0."
         )
-    path, first = Path(path), next(iter(by_epoch.values()))
     with claim(path):
         refuse_existing(path, force)
-        with MapWriter(path, first.window, first.resolution) as writer:
-            for epoch, each in sorted(by_epoch.items()):
-                policy = replace(each.policy, info=replace(each.policy.info, epoch=int(epoch)))
-                fields = {name: getattr(each, name) for name in RegionMap.__dataclass_fields__}
-                bands = deflate_array(each.labels, thread_count()) if each.resolution else ()
-                writer.write(replace(RegionMap(**fields), policy=policy), bands)
+        with replacing(path) as draft, MapWriter(draft, path, headers.pop()) as writer:
+            for epoch, region_map in sorted(by_epoch.items()):
+                bands = deflate_array(region_map.labels, thread_count()) if region_map.resolution else ()
+                writer.write(_with_epoch(region_map, int(epoch)), bands)
+            writer.finish()
+
+
+def _with_epoch(region_map: RegionMap, epoch: int) -> RegionMap:
+    """A copy with another epoch. `replace` alone can't copy a map that was read from a file."""
+    parts = {entry.name: getattr(region_map, entry.name) for entry in fields(RegionMap)}
+    parts["policy"] = replace(region_map.policy, info=replace(region_map.policy.info, epoch=epoch))
+    return RegionMap(**parts)

@@ -1,4 +1,13 @@
-"""Outputs that appear whole or not at all: claim the name, write aside, fsync, rename."""
+"""Outputs that appear whole or not at all.
+
+Every file that this package writes is an atomic replacement:
+
+1. `claim` locks the output's name, and removes what killed writers left.
+2. The content is written to a hidden draft in the same folder.
+3. `publish` syncs the draft to the disk, and renames it to the output.
+
+`replacing` does the last two steps, and `write_file` does them for content that is in memory.
+"""
 
 import errno
 import os
@@ -18,97 +27,101 @@ from ..errors import OutputError, SettingsError
 _LOCK_WAIT_SECONDS = 3.0
 
 
-def _target(path: Path) -> Path:
-    """Writing goes through a link, which stays."""
+def _link_target(path: Path) -> Path:
+    """If the output is a symbolic link, the file that it points to is replaced, and the link stays."""
     return Path(os.path.realpath(path)) if os.path.islink(path) else path
 
 
 def beside(path: Path, suffix: str) -> Path:
-    """A hidden companion of `path`, or of the file that it links to. None ends like a real output."""
-    path = _target(path)
+    """The hidden file `.NAME.suffix` next to an output. No search for outputs will match it."""
+    path = _link_target(path)
     return path.with_name(f".{path.name}.{suffix}")
-
-
-def new_temporary(path: Path, like: Path | None = None) -> Path:
-    """An empty file that will replace `path`, with its permissions or those of `like` from the start."""
-    temporary = beside(path, f"{secrets.token_hex(4)}.tmp")
-    temporary.touch()
-    with suppress(OSError):  # there is none yet, or the file system keeps no permissions
-        temporary.chmod((like or path).stat().st_mode & 0o777 | 0o600)
-    return temporary
 
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
+    """Report an OSError inside the block as a failure to write `path`."""
     try:
         yield
     except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        remedy = "Free some space and run the command again." if full else "Choose another output."
-        raise OutputError(f"{path}: can't write it: {error.strerror or error}. {remedy}") from None
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = "Free some space and run the command again." if is_full else "Choose another output."
+        raise OutputError(f"can't write it: {error.strerror or error}.", source=path, remedy=remedy) from None
 
 
 def refuse_existing(path: Path, force: bool) -> None:
-    if path.is_dir():
-        raise OutputError(f"{path}: it is a folder. Give the name of a file.")
+    """Refuse to replace a file without `force`, and anything other than a file even with it."""
     if path.exists() and not path.is_file():
-        raise OutputError(f"{path}: it is a device or a pipe. Give the name of a file.")
+        kind = "a folder" if path.is_dir() else "a device or a pipe"
+        raise OutputError(f"it is {kind}.", source=path, remedy="Give the name of a file.")
     if path.exists() and not force:
-        raise OutputError(
-            f"{path}: it exists already. Use --force (force=True) to replace it, or another name."
-        )
+        remedy = "Use --force (force=True) to replace it, or another name."
+        raise OutputError("it exists already.", source=path, remedy=remedy)
 
 
 def refuse_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
-    """Not even --force replaces what the command reads, under any name."""
-
-    def identities(paths: Iterable[Path]) -> dict[tuple[int, int], Path]:
-        return {
-            (status.st_dev, status.st_ino): path
-            for path in paths
-            if os.path.exists(path) and (status := path.stat())
-        }
-
-    if existing := identities(outputs):
-        for identity in existing.keys() & identities(inputs):
-            raise SettingsError(
-                f"{existing[identity]}: it is both an input and the output. Choose another output."
-            )
+    """Refuse to replace a file that the command reads, even if the output is another name for it."""
+    existing = {_identity(path): path for path in outputs if os.path.exists(path)}
+    if not existing:
+        return
+    for path in inputs:
+        if os.path.exists(path) and _identity(path) in existing:
+            output = existing[_identity(path)]
+            raise SettingsError("it is both an input and the output. Choose another output.", source=output)
 
 
-def publish(temporary: Path, path: Path) -> None:
-    with temporary.open("rb+") as file:
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
+@contextmanager
+def draft_of(path: Path, like: Path | None = None) -> Iterator[Path]:
+    """An empty draft for `path`. It is removed when the block ends, unless it has been published.
+
+    It has the permissions of `like`, or else of `path`, from the start, so that private data stays private.
+    """
+    draft = beside(path, f"{secrets.token_hex(4)}.tmp")
+    try:
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft.touch()
+        with suppress(OSError):  # There is no output yet, or the file system keeps no permissions.
+            draft.chmod((like or path).stat().st_mode & 0o777 | 0o600)
+        yield draft
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def publish(draft: Path, path: Path) -> None:
+    """Put a finished draft in the place of `path`."""
+    with draft.open("rb+") as file:
         os.fsync(file.fileno())
     with suppress(OSError):
-        shutil.copymode(path, temporary)
-    os.replace(temporary, _target(path))
+        shutil.copymode(path, draft)
+    os.replace(draft, _link_target(path))
 
 
 @contextmanager
 def replacing(path: Path, like: Path | None = None) -> Iterator[Path]:
-    """A temporary path that becomes `path` if the block succeeds."""
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        temporary = new_temporary(path, like)
-        try:
-            yield temporary
-            publish(temporary, path)
-        finally:
-            with suppress(OSError):
-                temporary.unlink()
+    """A draft that becomes `path` if the block succeeds."""
+    with writing(path), draft_of(path, like) as draft:
+        yield draft
+        publish(draft, path)
 
 
 def write_file(path: Path, content: bytes | str) -> None:
-    with replacing(path) as temporary:
-        temporary.write_bytes(content.encode() if isinstance(content, str) else content)
+    with replacing(path) as draft:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def clear_leftovers(folder: Path, name: str | None = None) -> None:
-    """Remove the temporary files that killed writers left for `name`, or for any name."""
-    owner = ".+" if name is None else rf"\.?{re.escape(name)}(\.partial)?"
-    pattern = re.compile(rf"\.{owner}\.[0-9a-f]{{8}}\.tmp")
+    """Remove the drafts that killed writers left: those of `name` and of its snapshot, or else all."""
+    output = ".+" if name is None else rf"\.?{re.escape(name)}(\.partial)?"
+    draft_name = re.compile(rf"\.{output}\.[0-9a-f]{{8}}\.tmp")
     for entry in os.listdir(folder):
-        if entry.endswith(".tmp") and pattern.fullmatch(entry):
+        if entry.endswith(".tmp") and draft_name.fullmatch(entry):
             (folder / entry).unlink(missing_ok=True)
 
 
@@ -116,8 +129,8 @@ def clear_leftovers(folder: Path, name: str | None = None) -> None:
 def claim(path: Path) -> Iterator[None]:
     """Be the only writer of `path`. The system frees the lock if the process dies.
 
-    Where locks are refused, writers still can't corrupt the output: each has its own temporary file.
-    The later one removes the earlier one's, which then stops with an error.
+    On a file system that refuses locks, two writers still can't corrupt the output, because each has its
+    own draft. The later writer removes the earlier one's draft, and the earlier one stops with an error.
     """
     lock = FileLock(beside(path, "lock"), _LOCK_WAIT_SECONDS, fallback_to_soft=False)
     with writing(path):
@@ -125,24 +138,23 @@ def claim(path: Path) -> Iterator[None]:
     try:
         lock.acquire()
     except Timeout:
-        raise OutputError(
-            f"{path}: another process is writing it. Wait for that, or choose another output."
-        ) from None
+        remedy = "Wait for that, or choose another output."
+        raise OutputError("another process is writing it.", source=path, remedy=remedy) from None
     except (OSError, NotImplementedError):
-        pass  # if the folder itself refuses us, the first write says so
+        pass  # Go on without a lock. If the folder isn't writable, the first write will say so.
     try:
         with writing(path):
-            clear_leftovers(_target(path).parent, _target(path).name)
+            clear_leftovers(_link_target(path).parent, _link_target(path).name)
         yield
     finally:
         with suppress(OSError):
-            os.unlink(lock.lock_file)  # while it is held, so that a waiting writer makes a new one
+            os.unlink(lock.lock_file)  # Do this before releasing, so that a waiting writer makes a new one.
         lock.release()
 
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Hold back Ctrl-C until the block ends. HDF5 can't take an exception from inside a write."""
+    """Hold back Ctrl-C until the block ends, for libraries such as HDF5 that an exception would corrupt."""
     if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is None:
         yield
         return
