@@ -1,7 +1,7 @@
 """The exact method, within its limits. The cutting itself is in `kernels/exact`."""
 
 from ..errors import LimitError
-from ..kernels.exact.piece_driver import unscaled
+from ..kernels.exact.piece_driver import unscale
 from ..kernels.exact.square_driver import cut_in_batches, gather, low_estimate
 from ..kernels.stack_layout import stacked_with_output
 from ..kernels.stacked_network import StackedNetwork
@@ -48,7 +48,8 @@ def output_pieces(policy: Policy, window: Window, threads: int, max_regions: int
     stack, divisors = stacked_with_output(policy.network, plane)
     require_cuttable(policy.network, stack, plane, "Only its sampled map can be trusted.")
     pieces, patterns = cut_square(stack, threads, max_regions, n_values=len(divisors))
-    return unscaled(pieces, divisors), patterns
+    unscale(pieces, divisors)
+    return pieces, patterns
 
 
 def _refuse_if_hopeless(network: StackedNetwork, max_regions: int, threads: int) -> None:

@@ -70,12 +70,12 @@ def allocate_polygons(n_polygons: int, n_vertices: int, n_values: int) -> Polygo
 
 
 def sliced(polygons: Polygons, start: int, stop: int) -> Polygons:
-    """Polygons `start` to `stop`. The result shares their memory, and has offsets of its own."""
+    """Polygons `start` to `stop`. The result shares their memory."""
     offsets = polygons.offsets[start : stop + 1]
-    corners = slice(offsets[0], offsets[-1])
+    corners = slice(offsets.item(0), offsets.item(-1))
     return Polygons(
         polygons.vertices[corners],
-        offsets - offsets[0],
+        offsets - corners.start if start else offsets,
         polygons.areas[start:stop],
         polygons.normals[corners],
         polygons.values[start:stop],
@@ -92,10 +92,10 @@ def subset(polygons: Polygons, chosen: Array) -> Polygons:
     sizes = np.diff(polygons.offsets)[chosen]
     offsets = np.r_[0, np.cumsum(sizes)]
     corners = np.repeat(polygons.offsets[chosen] - offsets[:-1], sizes) + np.arange(offsets[-1])
-    outlines = polygons.vertices[corners], offsets, polygons.areas[chosen]
+    outlines = polygons.vertices.take(corners, axis=0), offsets, polygons.areas[chosen]
     if not polygons.values.shape[2]:
         return Polygons(*outlines)
-    return Polygons(*outlines, polygons.normals[corners], polygons.values[chosen])
+    return Polygons(*outlines, polygons.normals.take(corners, axis=0), polygons.values.take(chosen, axis=0))
 
 
 def join_offsets(parts: Sequence[Array]) -> Array:

@@ -66,7 +66,7 @@ def divide(pieces: Polygons, cases: Cases) -> Subdivision:
     most_vertices = int(sizes.max(initial=0)) + 2 * len(cases.weights) + 2
     scratch = np.empty((3, most_vertices), VERTEX)
     heights = np.empty(most_vertices)
-    room = len(pieces) + len(pieces) // 2 + 16
+    room = 3 * len(sizes) // 2 + 16
     while True:
         out = allocate_polygons(room, 5 * room + most_vertices, pieces.values.shape[2])
         parents, met = np.empty(room, np.int64), np.empty(room, np.int64)

@@ -7,7 +7,7 @@ import numpy as np
 from ...policy.lowering import TOLERANCE
 from ...policy.policy import Policy
 from ...support.arrays import Array
-from ...support.polygons import Polygons, fields_of, join_polygons, sliced, subset, with_values
+from ...support.polygons import Polygons, fields_of, join_polygons, sliced, subset
 from ..stack_layout import stacked_with_output
 from .cell_stack import DONE, OUTPUT_FULL, enlarged_stack, new_stack
 from .convex_polygon import SQUARE_CORNERS, SQUARE_NORMALS
@@ -30,11 +30,10 @@ def on_rectangle(polygons: Polygons, x: tuple[float, float], y: tuple[float, flo
     return Polygons(vertices, polygons.offsets, polygons.areas * (area / 4))
 
 
-def unscaled(pieces: Polygons, divisors: Array) -> Polygons:
-    """Undo the division of each output by a power of two, which laying out the network made."""
-    # NumPy is much quicker along one long row for each piece than along four short ones.
-    rows = pieces.values.reshape(len(pieces), 4 * len(divisors))
-    return with_values(pieces, (rows * np.tile(divisors, 4)).reshape(pieces.values.shape))
+def unscale(pieces: Polygons, divisors: Array) -> None:
+    """Laying out a network divides each output by a power of two. Undo that in the values, in place."""
+    # With the divisors written out for all four rows, NumPy's inner loop is four times as long.
+    np.multiply(pieces.values, divisors[None].repeat(4, axis=0), out=pieces.values)
 
 
 class PieceCutter(threading.local):
@@ -64,10 +63,12 @@ class PieceCutter(threading.local):
             status, count, n_done = cut_pieces(
                 network, *buffers, fields_of(pieces), n_done, self._mean, self._std
             )
-            all_parts.append(unscaled(sliced(out, 0, count), self._divisors))
+            all_parts.append(sliced(out, 0, count))
             all_parents.append(parents[:count])
             if status == DONE:
-                return join_polygons(all_parts), np.concatenate(all_parents)
+                parts = join_polygons(all_parts)
+                unscale(parts, self._divisors)
+                return parts, np.concatenate(all_parents)
             if status != OUTPUT_FULL:
                 self._stack = enlarged_stack(network, self._stack, status)
             elif room > max_pieces:

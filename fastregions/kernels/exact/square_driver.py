@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...support.arrays import Array, as_keys
-from ...support.polygons import Polygons, allocate_polygons, fields_of, sliced, subset
+from ...support.polygons import Polygons, allocate_polygons, fields_of, subset
 from ...support.threads import map_in_order
 from ..buffers import pattern_bytes, pattern_words
 from ..stack_layout import zoomed
@@ -39,6 +39,14 @@ def new_output(
     return allocate_polygons(n_regions, n_vertices, n_values), patterns
 
 
+def _copy_of_first(out: Polygons, count: int) -> Polygons:
+    n_vertices = out.offsets.item(count)
+    outlines = out.vertices[:n_vertices].copy(), out.offsets[: count + 1].copy(), out.areas[:count].copy()
+    if not out.values.shape[2]:
+        return Polygons(*outlines)
+    return Polygons(*outlines, out.normals[:n_vertices].copy(), out.values[:count].copy())
+
+
 class _SubtreeCutter:
     """The buffers of one thread, and the task that it runs."""
 
@@ -62,8 +70,7 @@ class _SubtreeCutter:
             if status in (DONE, OUTPUT_FULL):
                 break
             self._use_stack(enlarged_stack(self._network, self._stack, status))
-        # The next task writes over the buffers, so the batch is a copy.
-        polygons = Polygons(*map(np.ndarray.copy, fields_of(sliced(self._out, 0, count))))
+        polygons = _copy_of_first(self._out, count)  # the next task writes over the buffers
         rest = [] if status == DONE else remaining_subtrees(self._stack.path[:depth].tobytes(), floor)
         return RegionBatch(path, polygons, pattern_bytes(patterns[:count], self._network.n_bits), rest)
 
