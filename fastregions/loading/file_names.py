@@ -1,39 +1,46 @@
-"""What a checkpoint's file name says."""
+"""Read a run's name and an epoch or step number from a checkpoint's file name."""
 
 import re
 from pathlib import Path
 
-_COUNT = r"(?:epoch|ep|(?:time)?step|iter(?:ation)?|update|episode)s?"
+_UNIT = r"(?:epoch|ep|(?:time)?step|iter(?:ation)?|update|episode)s?"
 _NUMBER = r"(?P<number>\d{1,18})"
-_PATTERNS = [
-    re.compile(rf"(?<![\dv]){_NUMBER}[-_]?{_COUNT}$", re.IGNORECASE),
-    re.compile(rf"(?<![a-z]){_COUNT}[-_= ]?{_NUMBER}(?!\d)", re.IGNORECASE),
-    re.compile(rf"(?<![\dv]){_NUMBER}[-_]?{_COUNT}(?![a-z])", re.IGNORECASE),
-    re.compile(rf"(?:^|[-_ ]|model|checkpoint|ckpt){_NUMBER}$", re.IGNORECASE),
+# The first pattern that matches is taken.
+_WITH_UNIT = [
+    re.compile(rf"(?<![\dv]){_NUMBER}[-_]?{_UNIT}$", re.IGNORECASE),  # ppo_5000_steps
+    re.compile(rf"(?<![a-z]){_UNIT}[-_= ]?{_NUMBER}(?!\d)", re.IGNORECASE),  # epoch=12-best
+    re.compile(rf"(?<![\dv]){_NUMBER}[-_]?{_UNIT}(?![a-z])", re.IGNORECASE),  # 5000_steps_best
 ]
-_NOT_A_COUNT = re.compile(
+_BARE_NUMBER = re.compile(rf"(?:^|[-_ ]|model|checkpoint|ckpt){_NUMBER}$", re.IGNORECASE)  # model_300
+# A bare number after one of these counts something else, as in `seed_3`.
+_OTHER_COUNT = re.compile(
     r"(?<![a-z])(?:seed|s|run|trial|fold|v|version|rank|worker|\d+)[-_ ]$", re.IGNORECASE
 )
 
 
 def run_and_epoch(path: Path) -> tuple[str, int | None]:
-    """The name without its epoch or step number, and that number."""
+    """Returns the file's name without its epoch or step number, and that number if there is one."""
     stem = path.stem if re.fullmatch(r"\.[A-Za-z]\w*", path.suffix) else path.name
-    for pattern in _PATTERNS:
-        if found := pattern.search(stem):
-            bare = pattern is _PATTERNS[-1]
-            if bare and _NOT_A_COUNT.search(stem[: found.start("number")]):
-                break
-            start = found.start("number") if bare else found.start()
-            parts = (stem[:start].rstrip("-_ "), stem[found.end() :].lstrip("-_ "))
-            return "_".join(part for part in parts if part), int(found["number"])
-    return stem, None
+    if match := _number_with_unit(stem):
+        before = stem[: match.start()]
+    elif match := _BARE_NUMBER.search(stem):
+        before = stem[: match.start("number")]
+        if _OTHER_COUNT.search(before):
+            return stem, None
+    else:
+        return stem, None
+    parts = [before.rstrip("-_ "), stem[match.end() :].lstrip("-_ ")]
+    return "_".join(part for part in parts if part), int(match["number"])
 
 
 def counts_steps(path: Path) -> bool:
-    """Whether the number in its name is of time steps."""
-    found = next(filter(None, (pattern.search(path.stem) for pattern in _PATTERNS)), None)
-    return found is not None and "step" in found[0].lower()
+    """Whether the number in a file's name counts time steps."""
+    match = _number_with_unit(path.stem)
+    return match is not None and "step" in match[0].lower()
+
+
+def _number_with_unit(stem: str) -> re.Match[str] | None:
+    return next(filter(None, (pattern.search(stem) for pattern in _WITH_UNIT)), None)
 
 
 def natural_order(text: str) -> list[tuple[int, str]]:

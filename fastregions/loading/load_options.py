@@ -1,9 +1,9 @@
-"""What the user may tell a loader."""
+"""`LoadOptions`: what the user may tell a loader about a checkpoint."""
 
 import logging
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,7 +26,7 @@ _log = logging.getLogger("fastregions")
 
 
 class UnrecordedActivationError(PolicyError):
-    """The one missing fact that `--check` can look for without a first guess."""
+    """The file doesn't record its activation, and none was given. `--check` can then search for it."""
 
 
 class Skip(NamedTuple):
@@ -38,10 +38,10 @@ class Skip(NamedTuple):
 
 
 class NormSettings(NamedTuple):
-    """Each is None unless it was given."""
+    """The parsed value of `--norm`. A field is None unless it was given."""
 
-    before: bool | None = None
-    centred: bool | None = None
+    before: bool | None = None  # whether a norm comes before its layer's activation
+    centred: bool | None = None  # True for LayerNorm, False for RMSNorm
     epsilon: float | None = None
 
 
@@ -62,12 +62,13 @@ class LoadOptions:
         typed=tuple[str, str],
         parse=parse_several,
     )
-    # None: the policy's own; False: none; else a file or a Normalizer, which fingerprints cover.
+    # None keeps the policy's own, False removes it, and a file or a Normalizer replaces it. Resuming needn't
+    # compare this option, since each policy's fingerprint covers its normaliser.
     normalizer: Any = option(
         None, "VecNormalize pickle, npz or JSON.", panel=_PANEL, metavar="FILE", typed=Path, decides=False
     )
     no_normalizer: bool = option(False, "Map in the network's own units.", panel=_PANEL)
-    input_shape: tuple[int, ...] | None = option(
+    input_shape: Sequence[int] | None = option(
         None,
         "Of one state, if no weight shows it.",
         panel=_PANEL,
@@ -76,7 +77,7 @@ class LoadOptions:
         parse=parse_numbers,
     )
     spread: str | None = option(
-        None, "Which outputs are a spread, and no action.", panel=_PANEL, choices=("none", "second-half")
+        None, "Which outputs are a spread, not actions.", panel=_PANEL, choices=("none", "second-half")
     )
     skips: str | None = option(
         None, "Skip connections between layers, or none.", panel=_PANEL, metavar="FROM:TO[:after],..."
@@ -87,7 +88,7 @@ class LoadOptions:
     weights: str | None = option(
         None, "The axes of a layer's matrix.", panel=_PANEL, choices=("out-in", "in-out")
     )
-    # A file, or (states, actions). Settings hold its hash.
+    # A file, or (states, actions). Resuming compares a hash of the examples instead.
     check: Any = option(
         None,
         "States with the actions that your own code gave.",
@@ -116,14 +117,9 @@ class LoadOptions:
             settle(self, "network", str(self.network))
         if self.input_shape is not None:
             sizes = np.ravel(self.input_shape).tolist()
-            settle(
-                self, "input_shape", tuple(checked_number("input_shape", size, 1, math.inf) for size in sizes)
-            )
-        _ = self.skip_list, self.norm_settings  # reading them checks them
-
-    @property
-    def lists_activations(self) -> bool:
-        return "," in (self.activation or "")
+            shape = tuple(checked_number("input_shape", size, 1, math.inf) for size in sizes)
+            settle(self, "input_shape", shape)
+        _ = self.skip_list, self.norm_settings  # Parsing these raises if they are malformed.
 
     @property
     def wants_actor(self) -> bool:
@@ -134,87 +130,108 @@ class LoadOptions:
         return self.network in ("value", "critic")
 
     @property
-    def given_activations(self) -> list[Activation]:
-        names = self.activation.split(",") if self.activation else []
-        return [Activation.parse(name) for name in names if name.strip().lower() != "none"]
+    def lists_activations(self) -> bool:
+        """Whether `activation` has a name for each layer."""
+        return "," in (self.activation or "")
+
+    @property
+    def activation_list(self) -> list[Activation | None]:
+        """The parsed value of `activation`, with None for each "none"."""
+        names = [] if self.activation is None else self.activation.split(",")
+        return [None if name.strip().lower() == "none" else Activation.parse(name) for name in names]
 
     @property
     def skip_list(self) -> list[Skip]:
+        """The parsed value of `skips`."""
+        if self.skips in (None, "none"):
+            return []
         skips = []
-        for text in [] if self.skips in (None, "none") else str(self.skips).split(","):
-            found = re.fullmatch(r"(\d{1,6}):(\d{1,6})(:after)?", text.strip())
-            if not found or int(found[1]) >= int(found[2]):
+        for text in str(self.skips).split(","):
+            match = re.fullmatch(r"(\d{1,6}):(\d{1,6})(:after)?", text.strip())
+            if not match or int(match[1]) >= int(match[2]):
                 raise SettingsError(
                     f"'{text}' isn't a skip. Write 1:3 to add layer 1's result to layer 3's before its "
-                    "activation, or 1:3:after. DenseLayer 0 is the input."
+                    "activation, or 1:3:after. Layer 0 is the input."
                 )
-            skips.append(Skip(int(found[1]), int(found[2]), bool(found[3])))
+            skips.append(Skip(int(match[1]), int(match[2]), bool(match[3])))
         return skips
 
     @property
     def norm_settings(self) -> NormSettings:
-        given = NormSettings()
-        for word in [] if self.norm is None else str(self.norm).lower().replace(" ", "").split(","):
+        """The parsed value of `norm`."""
+        words = [] if self.norm is None else str(self.norm).lower().replace(" ", "").split(",")
+        before = centred = epsilon = None
+        for word in words:
             if word in ("before", "after"):
-                given = given._replace(before=word == "before")
+                before = word == "before"
             elif word in ("layer", "rms"):
-                given = given._replace(centred=word == "layer")
+                centred = word == "layer"
             elif re.fullmatch(r"\d*\.?\d+(e-\d+)?", word):
-                given = given._replace(epsilon=float(word))
+                epsilon = float(word)
             else:
                 raise SettingsError(
                     f"--norm takes before or after, layer or rms, and an epsilon; not '{word}'."
                 )
-        return given
+        return NormSettings(before, centred, epsilon)
 
-    def settles(self, doubt: str) -> bool:
-        """Whether the user has said what a file couldn't. Most doubts are named after their option."""
-        special = {
-            "activations": self.lists_activations,
-            "head": bool(self.head or self.action_bounds),
-            "spread": self.spread is not None or self.head == "beta",
-            "check": False,  # only its outcome does
-        }
-        return special.get(doubt, getattr(self, doubt, None) is not None)
+    def settles(self, assumption: Assumption) -> bool:
+        """Whether the user has given the fact that `assumption` guesses."""
+        match assumption.option:
+            case "check":
+                return False  # Only the outcome of the check can.
+            case "activation":
+                return self.lists_activations
+            case "head":
+                return bool(self.head or self.action_bounds)
+            case "spread" if self.head and HEAD_KINDS[self.head].outputs_per_action > 1:
+                return True  # Such a head uses both halves of the output.
+            case "norm" if assumption.kind == "norm order":
+                return self.norm_settings.before is not None
+        return getattr(self, assumption.option, None) is not None
 
-    def require_activation(self, why: str) -> str:
+    def require_activation(self, why: str) -> None:
+        """Raise unless an activation was given. `why` says why the file can't tell."""
         if self.activation is None:
             raise UnrecordedActivationError(
                 f"{why}, and a wrong guess gives a plausible, wrong map. "
                 "Give it with --activation (activation= in Python), for example relu, tanh or elu."
             )
-        return self.activation
 
     def given_head(self, default: Head) -> Head:
-        """`default`, as the user's head and bounds amend it."""
+        """Returns `default`, changed by `head` and `action_bounds`."""
         if default.discrete and not self.head:
-            return default
-        kind = self.head or ("clip" if self.action_bounds and default.kind == "linear" else default.kind)
-        if kind in ("argmax", "softmax", "binary") and kind != default.kind:
-            return Head(kind, groups=None if kind == "binary" else default.groups)
-        if default.discrete and kind != default.kind:
-            default = Head()
+            return default  # Bounds mean nothing to discrete actions.
+        kind = self.head or default.kind
+        if self.action_bounds and not self.head and default.rule.ending == "none":
+            kind = "clip"
+        if kind != default.kind:
+            if HEAD_KINDS[kind].ending == "greatest":
+                return Head(kind, groups=default.groups)
+            if HEAD_KINDS[kind].ending == "sign":
+                return Head(kind)
+            if default.discrete:
+                default = Head()
         low, high = self.action_bounds or (default.low, default.high)
         return replace(default, kind=kind, low=low, high=high)
 
-    def note_overruled(self, policy: Policy, name: str) -> None:
-        """Say so where the file's own record has won over an option."""
-        if (
-            policy.hidden
-            and policy.info.evidence.get("activation") != "given"
-            and not set(self.given_activations) <= set(policy.activations)
-        ):
-            _log.warning("%s: it records %s, so --activation is ignored.", name, policy.activation)
+    def warn_of_ignored(self, policy: Policy, name: str) -> None:
+        """Warn of each option that was ignored, because the file `name` records something else."""
+        if self.activation and policy.hidden and not policy.info.activation_is_given:
+            unused = set(self.activation_list) - {None, *policy.activations}
+            if unused:
+                _log.warning("%s: it records %s, so --activation is ignored.", name, policy.activation)
         if self.head and self.head != policy.head.kind:
             _log.warning("%s: it records a %s head, so --head is ignored.", name, policy.head.kind)
         if self.action_bounds and not all(
-            own is not None and np.size(given) in (1, own.size) and np.allclose(own, given)
-            for own, given in zip((policy.head.low, policy.head.high), self.action_bounds)
+            bound is not None and np.size(given) in (1, bound.size) and np.allclose(bound, given)
+            for bound, given in zip((policy.head.low, policy.head.high), self.action_bounds)
         ):
             _log.warning("%s: its head is %s, so --action-bounds is ignored.", name, policy.head)
 
 
-Reader = Callable[[LoadOptions], Policy]  # a source that is parsed once, and can be read with any options
+# Every `open_*` function returns one of these: a source that is parsed once, and can then be read with
+# any options. `--check` relies on that to try many.
+Reader = Callable[[LoadOptions], Policy]
 
 
 def assuming(policy: Policy, *sentences: str) -> Policy:  # TEMP-ALIAS

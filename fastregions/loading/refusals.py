@@ -1,4 +1,4 @@
-"""Name the kinds of layer that can't be mapped."""
+"""Recognise the layers that can't be mapped, and word the errors that refuse them."""
 
 import re
 
@@ -11,20 +11,24 @@ _RECURRENT = re.compile(r"lstm|(?<![a-z])gru|rnn|weight_[ih]h|recurrent", re.IGN
 
 
 def is_recurrent(name: str) -> bool:
+    """Whether a tensor or an operation is named like a part of a recurrent layer."""
     return bool(_RECURRENT.search(name))
 
 
 def _is_convolution(name: str, tensor: Array) -> bool:
-    is_kernel = re.search(r"(weight|kernel|vars.0)$", name)
-    return bool(is_kernel and tensor.ndim > (2 if re.search("conv|cnn", name.lower()) else 3))
+    if not re.search(r"(weight|kernel|vars.0)$", name):
+        return False
+    # Three axes may also be an ensemble of dense layers, so then the name decides.
+    return tensor.ndim > 3 or (tensor.ndim == 3 and bool(re.search("conv|cnn", name.lower())))
 
 
 def is_unmappable(name: str, tensor: Array) -> bool:
-    """From its weights alone."""
+    """Whether a tensor belongs to a layer that can't be rebuilt from its weights alone."""
     return (tensor.ndim == 2 and is_recurrent(name)) or _is_convolution(name, tensor)
 
 
-def refuse_tensor(name: str, tensor: Array) -> PolicyError:
+def tensor_refusal(name: str, tensor: Array) -> PolicyError:
+    """Returns the error for a tensor that nothing explains, with the likeliest cause."""
     if is_recurrent(name):
         return PolicyError(f"'{name}' belongs to a layer with recurrence, {CANT_MAP}")
     if _is_convolution(name, tensor):

@@ -10,7 +10,7 @@ class Assumption:
 
     Code decides by `kind`, `option` and `severity`. `fact` and `remedy` are only ever shown to the user.
 
-    To add one, build it where the guess is made. Hand it to `SavedWeights.assume` or `Plan.assuming` for
+    To add one, build it where the guess is made. Hand it to `SavedWeights.assume` or `Plan.assume` for
     bare weights, or to `loading.evidence.assuming` for a finished policy.
 
     Attributes:

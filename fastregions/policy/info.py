@@ -40,7 +40,7 @@ class PolicyInfo:
         action_names: A name for each continuous action, or for each option of a discrete one.
         window, goal: The window that its task suggests, and the state that the task aims for.
         evidence: For each part of the policy, a sentence on how it was determined. `inspect` prints
-            these. They are only for reading: a fact that code needs has a field of its own.
+            these. Code never looks inside one: a fact that it needs has a field of its own.
         assumed: What the file couldn't confirm. `assumptions` gives the same as sentences.
         is_critic: Whether the output is a value rather than an action.
         activation_is_given: Whether the activation came from the user, because the file doesn't record it.

@@ -1,1 +1,1 @@
-"""From bytes to tensors and tables."""
+"""Read file formats into arrays and plain values, knowing nothing of what those mean."""

@@ -1,6 +1,7 @@
-"""HDF5 files of weights, as nested dicts."""
+"""Read the arrays of an HDF5 file, and the attributes in which Keras describes them."""
 
 import io
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import h5py
@@ -11,38 +12,42 @@ from ...support.arrays import Array
 from ...support.file_faults import parsing
 from ...support.limits import require_checkpoint_size
 
-_TEXTS = ("model_config", "layer_names", "weight_names")
+_KERAS_ATTRIBUTES = ("model_config", "layer_names", "weight_names")
 
 
 class Hdf5(NamedTuple):
-    """Both by path. Of attributes, only those in which Keras lists things are read."""
+    """A file's numeric arrays and its Keras attributes, each under its path in the file."""
 
     arrays: dict[str, Array]
     texts: dict[str, list[str]]
 
 
 def read_hdf5(data: bytes, max_bytes: int) -> Hdf5:
-    found, n_bytes = Hdf5({}, {}), 0
+    """Read everything but the optimiser's state."""
+    content = Hdf5({}, {})
+    n_bytes = 0
 
     def visit(path: str, item: Any) -> None:
         nonlocal n_bytes
         if isinstance(item, h5py.Group):
-            for name in (name for name in _TEXTS if name in item.attrs):
-                found.texts[f"{path}/{name}".lstrip("/")] = list(map(_text, np.ravel(item.attrs[name])))
+            for name in _KERAS_ATTRIBUTES:
+                if name in item.attrs:
+                    content.texts[f"{path}/{name}".lstrip("/")] = list(map(_text, np.ravel(item.attrs[name])))
         elif not path.startswith("optimizer") and item.dtype.kind in "fiub":
             if item.is_virtual or item.external:
                 raise PolicyError(f"its array {path} lies in another file. Save the model as one file.")
-            require_checkpoint_size(n_bytes := n_bytes + item.nbytes, max_bytes)
-            found.arrays[path] = np.asarray(item[()])
+            n_bytes += item.nbytes
+            require_checkpoint_size(n_bytes, max_bytes)
+            content.arrays[path] = np.asarray(item[()])
 
     with parsing(), h5py.File(io.BytesIO(data)) as file:
         visit("", file)
-        file.visititems(visit)  # which follows no link to another file
-    return found
+        file.visititems(visit)  # This follows no link to another file.
+    return content
 
 
-def is_keras_file(path: Any) -> bool:
-    """Judged by the names at its top. A damaged file isn't one."""
+def is_keras_file(path: Path) -> bool:
+    """Whether an HDF5 file opens, and has the names at its top that Keras writes."""
     try:
         with h5py.File(path, "r", locking=False) as file:
             return "layer_names" in file.attrs or not {"model_weights", "layers", "vars"}.isdisjoint(file)

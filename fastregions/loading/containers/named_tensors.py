@@ -1,4 +1,4 @@
-"""The tensors inside nested dicts and lists, by their dotted names."""
+"""Flatten a checkpoint's nested dicts and lists into tensors with dotted names."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,59 +11,65 @@ from ...errors import PolicyError
 from ...support.arrays import Array, real_array
 from .pickles import LazyArray, PickledObject, resolve_array
 
-_WRAPPERS = re.compile(r"(?<![^.])(module|_orig_mod)\.")  # DataParallel's and torch.compile's
+_WRAPPERS = re.compile(r"(?<![^.])(module|_orig_mod)\.")  # added by DataParallel and torch.compile
 _OPTIMIZER = re.compile(r"optim|scheduler|(?<![a-z])opt(?![a-z])|exp_avg", re.IGNORECASE)
+# Objects from these modules are saved settings, whose arrays are no weights.
 _SETTINGS = ("argparse", "omegaconf", "gym", "cloudpickle", "ray.cloudpickle", "dill", "numpy.random")
-_MOST_ENTRIES, _DEEPEST = 200_000, 12
+# A pickle can refer to itself, so the walk needs limits.
+_MOST_ENTRIES = 200_000
+_DEEPEST = 12
 
 
 class NamedTensor(NamedTuple):
-    container: str  # the state dict that holds it, as a prefix of its name
+    container: str  # the start of its name that names its state dict, such as "model."; or ""
     values: Array
-    key: str = ""  # in that state dict, with any wrapper's prefix
+    key: str = ""  # its key in that state dict, still with any wrapper's prefix
 
 
 def named_tensors(content: Any) -> dict[str, NamedTensor]:
-    """All but those of optimisers and saved settings."""
-    found = islice(_walk(content, "", "", "", 0), _MOST_ENTRIES)
-    return {name: tensor for name, tensor in found if tensor}
+    """Returns every numeric array in `content`, except those of optimisers and saved settings."""
+    entries = islice(_walk(content), _MOST_ENTRIES)
+    return {name: tensor for name, tensor in entries if tensor}
 
 
 def entry_at(content: Any, *keys: Any) -> Any:
-    """What lies under these keys of nested dicts, or None."""
+    """Returns `content[keys[0]][keys[1]]...`, or None if any key is missing."""
     for key in keys:
         content = content.get(key) if isinstance(content, Mapping) else None
     return resolve_array(content)
 
 
 def _walk(
-    value: Any, name: str, container: str, key: str, depth: int
+    value: Any, name: str = "", container: str = "", key: str = "", depth: int = 0
 ) -> Iterator[tuple[str, NamedTensor | None]]:
-    """Entries that aren't arrays come as None, so that they count towards the limit."""
+    """Yield each entry with its name. Those that aren't arrays come as None, to count towards the limit."""
     if isinstance(value, list | tuple) and value and all(isinstance(item, float) for item in value):
         value = np.array(value)
     if isinstance(value, LazyArray) and value.objects:
         value = value.objects
     elif hasattr(value, "__array__") and not isinstance(value, np.ndarray | np.generic | type):
-        value = real_array(value, name, finite=False)  # a live tensor of torch's or JAX's
+        value = real_array(value, name, finite=False)  # a live torch or JAX tensor
     if isinstance(value, LazyArray | np.ndarray):
         array = resolve_array(value)
         is_numeric = array is not None and array.dtype.kind in "fiub"
         yield name, NamedTensor(container, array, key) if is_numeric else None
         return
     yield name, None
+    if depth == _DEEPEST:
+        return
     prefix = f"{name}." if name else ""
-    for inner, item in _entries(value) if depth < _DEEPEST else ():
-        if isinstance(inner, str | int) and not _OPTIMIZER.search(str(inner)):
-            yield from _walk(item, prefix + _WRAPPERS.sub("", str(inner)), prefix, str(inner), depth + 1)
+    for child_key, child in _children(value):
+        if isinstance(child_key, str | int) and not _OPTIMIZER.search(str(child_key)):
+            child_name = prefix + _WRAPPERS.sub("", str(child_key))
+            yield from _walk(child, child_name, prefix, str(child_key), depth + 1)
 
 
-def _entries(value: Any) -> Iterable[tuple[Any, Any]]:
+def _children(value: Any) -> Iterable[tuple[Any, Any]]:
     if isinstance(value, PickledObject):
         _refuse_whole_model(value)
         if value.pickled_class.startswith(_SETTINGS):
             return ()
-        if not value:  # built from its arguments, as a FrozenDict or a named tuple is
+        if not value:  # It was built from its arguments, as a FrozenDict or a named tuple is.
             is_one_dict = len(value.arguments) == 1 and isinstance(value.arguments[0], dict)
             value = value.arguments[0] if is_one_dict else value.arguments
     if isinstance(value, Mapping):
@@ -71,11 +77,11 @@ def _entries(value: Any) -> Iterable[tuple[Any, Any]]:
     return enumerate(value) if isinstance(value, list | tuple) else ()
 
 
-def _refuse_whole_model(record: PickledObject) -> None:
-    """A loss or an activation among saved settings has no weights, and is no model."""
-    if any(isinstance(part := record.get(name), dict) and part for name in ("_parameters", "_modules")):
+def _refuse_whole_model(pickled: PickledObject) -> None:
+    """Refuse a torch module that has weights. One without, such as a loss among the settings, is harmless."""
+    if any(isinstance(pickled.get(name), dict) and pickled[name] for name in ("_parameters", "_modules")):
         raise PolicyError(
-            f"it is a whole pickled model ({record.pickled_class}), whose forward pass is code that isn't in "
-            "the file. Save the weights alone with torch.save(model.state_dict(), path), "
+            f"it is a whole pickled model ({pickled.pickled_class}), whose forward pass is code that isn't "
+            "in the file. Save the weights alone with torch.save(model.state_dict(), path), "
             "or pass the live module to fastregions.load_policy."
         )

@@ -1,6 +1,7 @@
-"""An unpickler that builds arrays and plain records, and imports and calls nothing that a file names.
+"""A safe unpickler. It imports nothing and calls nothing that a file names.
 
-Even NumPy's constructors are replaced by our own, since they trust their arguments.
+Arrays are rebuilt by our own functions, since even NumPy's constructors trust their arguments. Every other
+object becomes an inert `PickledObject`.
 """
 
 import io
@@ -16,8 +17,10 @@ from ...errors import PolicyError
 from ...support.arrays import Array
 from ...support.file_faults import parsing
 
-# A call of these only builds a value. It is never made: a PickledObject stands for the result.
-_PLAIN_CALLS = (
+PICKLE_MAGIC = b"\x80"
+# A pickle may ask for a call of anything that starts with one of these, since that would only build a
+# value. The call is never made: a PickledObject stands for its result.
+_HARMLESS_CALLS = (
     *("argparse.", "collections.", "datetime.", "decimal.", "enum.", "fractions.", "pathlib.", "typing."),
     *("copyreg.", "copy_reg.", "functools.partial.", "types.SimpleNamespace.", "uuid.", "re._compile."),
     *("cloudpickle.", "ray.cloudpickle.", "dill._dill.", "jax._src.", "numpy.random.", "torch.device."),
@@ -28,28 +31,33 @@ _PLAIN_CALLS = (
 
 
 class PickledObject(dict[Any, Any]):
-    """Stands for an object: its class's name, its constructor's arguments, and its attributes as items."""
+    """Stands in for an object of any class. Its items are the object's attributes.
+
+    Attributes:
+        pickled_class: The class's module and name.
+        arguments: What its constructor was given.
+    """
 
     pickled_class = ""
     arguments: tuple[Any, ...] = ()
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> "PickledObject":
-        record = super().__new__(cls)
-        record.arguments = arguments
-        return record
+        pickled = super().__new__(cls)
+        pickled.arguments = arguments
+        return pickled
 
     def __init__(self, *arguments: Any) -> None:
-        """Only a pickle's call comes here. One that restores an object goes no further than `__new__`."""
-        _refuse_unless_plain(self.pickled_class)
+        """This runs only when the pickle asks for a call. Restoring an object uses just `__new__`."""
+        _refuse_unless_harmless(self.pickled_class)
 
     def __hash__(self) -> int:  # type: ignore[override]
-        return id(self)  # an object may be a key, or in a set
+        return id(self)  # An object may be a key, or in a set.
 
     def __call__(self, *arguments: Any) -> "PickledObject":
         return type(self)(*arguments)
 
     def __setstate__(self, state: Any) -> None:
-        if isinstance(state, tuple) and len(state) == 2 and isinstance(state[1], dict):  # with __slots__
+        if isinstance(state, tuple) and len(state) == 2 and isinstance(state[1], dict):  # It has __slots__.
             state = (state[0] if isinstance(state[0], dict) else {}) | state[1]
         self.update(state if isinstance(state, dict) else {"state": state})
 
@@ -60,11 +68,11 @@ class PickledObject(dict[Any, Any]):
         self.extend([item])
 
 
-def _refuse_unless_plain(path: str) -> None:
+def _refuse_unless_harmless(path: str) -> None:
+    """Refuse a call that may do more than build a value. The standard library has classes that do."""
     is_class = path.rpartition(".")[2].lstrip("_")[:1].isupper()
-    if f"{path}.".startswith(_PLAIN_CALLS) or (
-        is_class and path.split(".")[0] not in sys.stdlib_module_names
-    ):
+    is_third_party = path.partition(".")[0] not in sys.stdlib_module_names
+    if f"{path}.".startswith(_HARMLESS_CALLS) or (is_class and is_third_party):
         return
     if path.startswith("torch._utils._rebuild"):
         raise PolicyError(f"it holds quantised, sparse or other special tensors ({path}). Save plain floats.")
@@ -74,12 +82,14 @@ def _refuse_unless_plain(path: str) -> None:
     )
 
 
-class _Mapping(dict[Any, Any]):
+class _StateDict(dict[Any, Any]):
     def __setstate__(self, state: Any) -> None:
         """Drop the version notes that torch hangs on a state dict."""
 
 
 class _ElementType:
+    """Stands in for `numpy.dtype`."""
+
     def __init__(self, code: Any, *flags: Any) -> None:
         if getattr(code, "pickled_class", "").startswith("ml_dtypes"):
             raise PolicyError(f"its arrays have the type {code.pickled_class}. Save them as float32.")
@@ -90,7 +100,7 @@ class _ElementType:
 
 
 class LazyArray:
-    """An array whose bytes come later in the file. `plain` swaps it for the array."""
+    """An array whose bytes come later in the file. `resolve_array` builds it."""
 
     def __init__(self, build: Callable[[], Array | None] = lambda: None) -> None:
         self.build = build
@@ -98,42 +108,45 @@ class LazyArray:
 
     def __setstate__(self, state: Any) -> None:
         *_, shape, element, fortran, data = state
-        self.build = lambda: _array(data, element, shape, "F" if fortran else "C")
+        self.build = lambda: _build_array(data, element, shape, "F" if fortran else "C")
         self.objects = data if isinstance(data, list) else []
 
 
-def _array(data: Any, element: _ElementType, shape: Any, order: Any, *_: Any) -> Array | None:
+def _build_array(data: Any, element: _ElementType, shape: Any, order: Any, *_: Any) -> Array | None:
     if element.dtype.kind not in "fiub":
         return None
     return np.frombuffer(data, element.dtype).reshape(shape, order=order)
 
 
-def _scalar(element: _ElementType, data: bytes) -> Any:
-    array = _array(data, element, (), "C")
+def _build_scalar(element: _ElementType, data: bytes) -> Any:
+    array = _build_array(data, element, (), "C")
     return None if array is None else array.item()
 
 
-def _jax_array(rebuild: Any, arguments: Any, state: Any, *_: Any) -> LazyArray:
+def _build_jax_array(rebuild: Any, arguments: Any, state: Any, *_: Any) -> LazyArray:
     array = LazyArray()
     array.__setstate__(state)
     return array
 
 
+# What is called in place of each name that a pickle may use.
 _BUILDERS: dict[str, Callable[..., Any]] = {
-    "collections.OrderedDict": _Mapping,
+    "collections.OrderedDict": _StateDict,
     "_codecs.encode": lambda text, encoding: str.encode(text, "latin1"),
     "builtins.bytes": lambda: b"",
     "numpy.dtype": _ElementType,
     "numpy.ndarray": lambda: None,
     "numpy.core.multiarray._reconstruct": lambda *_: LazyArray(),
-    "numpy.core.multiarray.scalar": _scalar,
-    "numpy.core.numeric._frombuffer": _array,
-    "jax._src.array._reconstruct_array": _jax_array,
-    "jax._src.device_array.reconstruct_device_array": _jax_array,
+    "numpy.core.multiarray.scalar": _build_scalar,
+    "numpy.core.numeric._frombuffer": _build_array,
+    "jax._src.array._reconstruct_array": _build_jax_array,
+    "jax._src.device_array.reconstruct_device_array": _build_jax_array,
 }
 
 
 class SafeUnpickler(pickle.Unpickler):
+    """Reads one pickle from a stream. `builders` adds to the names that have a function of ours."""
+
     def __init__(self, stream: io.BytesIO, builders: dict[str, Callable[..., Any]] | None = None) -> None:
         with parsing():
             _check_structure(stream)
@@ -147,14 +160,14 @@ class SafeUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         module = module.replace("numpy._core", "numpy.core").replace("__builtin__", "builtins")
         path = f"{module}.{name}"
-        # Fresh objects each time: a pickle may set attributes on whatever it is handed.
+        # A pickle may set attributes on whatever it is handed, so it gets a new object each time.
         if builder := self._builders.get(path):
             return lambda *arguments: builder(*arguments)
         return type("PickledObject", (PickledObject,), {"pickled_class": path})
 
 
 def _check_structure(stream: io.BytesIO) -> None:
-    """Walk the opcodes first: the unpickler allocates whatever a length or memo index asks for."""
+    """Scan the opcodes first, because the unpickler allocates whatever a length or memo index asks for."""
     start = stream.tell()
     for count, (opcode, argument, _) in enumerate(pickletools.genops(stream)):
         if opcode.name.startswith("EXT") or ("PUT" in opcode.name and int(argument or 0) > count + 1):
@@ -163,9 +176,10 @@ def _check_structure(stream: io.BytesIO) -> None:
 
 
 def resolve_array(value: Any) -> Any:
+    """Returns the array that a `LazyArray` stands for, and any other value as it is."""
     if not isinstance(value, LazyArray):
         return value
-    with parsing():  # the rest of unpickling: its arguments are whatever the file gave
+    with parsing():  # The builder's arguments come straight from the file.
         return value.build()
 
 

@@ -6,7 +6,6 @@ torch's two formats are read here rather than by torch, whose import takes longe
 import io
 import json
 import math
-import struct
 import zipfile
 from collections.abc import Callable
 from functools import partial
@@ -22,13 +21,16 @@ from ...support.file_faults import damaged, parsing, structured
 from ...support.limits import require_checkpoint_size
 from .pickles import LazyArray, SafeUnpickler
 
+ZIP_MAGIC = b"PK"
+NPY_MAGIC = b"\x93NUMPY"
 LEGACY_TORCH_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
-# torch's storage name, safetensors' name, NumPy's code. bfloat16 is widened by `_decode`.
-_ELEMENTS = [
+_BFLOAT16 = "<u2"  # NumPy has no such type, so `_decode` widens the bits.
+# Each element type, as torch names its storage, as safetensors names it, and as NumPy's code.
+_ELEMENT_TYPES = [
     ("Double", "F64", "<f8"),
     ("Float", "F32", "<f4"),
     ("Half", "F16", "<f2"),
-    ("BFloat16", "BF16", "<u2"),
+    ("BFloat16", "BF16", _BFLOAT16),
     ("Long", "I64", "<i8"),
     ("Int", "I32", "<i4"),
     ("Short", "I16", "<i2"),
@@ -36,15 +38,30 @@ _ELEMENTS = [
     ("Byte", "U8", "u1"),
     ("Bool", "BOOL", "?"),
 ]
+_NUMPY_CODES = {name: code for _, name, code in _ELEMENT_TYPES}  # by the names of safetensors
+_TORCH_BUILDERS: dict[str, Callable[..., Any]] = {
+    # Calling a storage class gives its NumPy code.
+    **{f"torch.{name}Storage": partial(str, code) for name, _, code in _ELEMENT_TYPES},
+    **{f"torch.jit._pickle.build_{name}list": list for name in ("int", "double", "bool", "tensor")},
+    "torch.jit._pickle.restore_type_tag": lambda value, _: value,
+    "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
+    "torch._utils._rebuild_parameter_with_state": lambda tensor, *_: tensor,
+    # This is for a tensor with attributes, or of a subclass.
+    "torch._tensor._rebuild_from_type_v2": lambda build, _, arguments, state: build(*arguments),
+    "torch.Size": tuple,
+}
 
 
 def _decode(data: Any, code: str) -> Array:
     with parsing():
         values = np.frombuffer(data, code)
-    return (values.astype(np.uint32) << 16).view(np.float32) if code == "<u2" else values
+    if code == _BFLOAT16:  # It is the upper half of a float32.
+        return (values.astype(np.uint32) << 16).view(np.float32)
+    return values
 
 
 def open_zip(data: bytes, max_bytes: int) -> zipfile.ZipFile:
+    """Open an archive, unless it would unpack to more than `max_bytes`."""
     with parsing():
         archive = zipfile.ZipFile(io.BytesIO(data))
     require_checkpoint_size(sum(member.file_size for member in archive.infolist()), max_bytes)
@@ -52,35 +69,30 @@ def open_zip(data: bytes, max_bytes: int) -> zipfile.ZipFile:
 
 
 def read_member(archive: zipfile.ZipFile, name: str) -> bytes:
-    """Inflate no more than the member declares, which is what the size limit has seen."""
+    """Read one file. No more is inflated than its declared size, which `open_zip` has checked."""
     with parsing(), archive.open(name) as member:
         return member.read(archive.getinfo(name).file_size + 1)
 
 
 class _TorchUnpickler(SafeUnpickler):
+    """Reads a pickle whose tensors are views of storages, which lie elsewhere in the file.
+
+    After `load`, `codes` has each storage's element type by its key, and the caller fills in `storages`.
+    """
+
     def __init__(self, stream: io.BytesIO, max_bytes: int) -> None:
-        builders: dict[str, Callable[..., Any]] = {
-            f"torch.{name}Storage": partial(str, code) for name, _, code in _ELEMENTS
-        }
-        builders["torch._utils._rebuild_tensor_v2"] = builders["torch._utils._rebuild_tensor"] = self._tensor
-        for name in ("_rebuild_parameter", "_rebuild_parameter_with_state"):
-            builders[f"torch._utils.{name}"] = lambda tensor, *_: tensor
-        # A tensor with attributes, or of a subclass.
-        builders["torch._tensor._rebuild_from_type_v2"] = lambda build, _, arguments, state: build(*arguments)
-        for name in ("intlist", "doublelist", "boollist", "tensorlist"):
-            builders[f"torch.jit._pickle.build_{name}"] = list
-        builders["torch.jit._pickle.restore_type_tag"] = lambda value, _: value
-        builders["torch.Size"] = tuple
-        super().__init__(stream, builders)
+        names = ("torch._utils._rebuild_tensor", "torch._utils._rebuild_tensor_v2")
+        super().__init__(stream, _TORCH_BUILDERS | dict.fromkeys(names, self._tensor))
         self.codes: dict[str, str] = {}
         self.storages: dict[str, Array] = {}
         self._max_bytes = max_bytes
 
     def persistent_load(self, reference: Any) -> Any:
-        kind, element, key, *_ = reference
-        if kind == "module":  # the legacy format's way to name a layer's class
-            return element
-        if not isinstance(code := element(), str):
+        kind, referred_class, key, *_ = reference
+        if kind == "module":  # This is how the legacy format names a layer's class.
+            return referred_class
+        code = referred_class()
+        if not isinstance(code, str):
             raise PolicyError(f"it holds tensors of the type {code.pickled_class}. Save plain floats.")
         self.codes[str(key)] = code
         return str(key)
@@ -91,8 +103,8 @@ class _TorchUnpickler(SafeUnpickler):
             require_checkpoint_size(math.prod(shape) * storage.itemsize, self._max_bytes)
             if math.prod(shape) == 0:
                 return np.zeros(shape, storage.dtype)
-            reach = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-            if min(offset, 0, *shape, *strides) < 0 or reach >= len(storage):
+            last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+            if min(offset, 0, *shape, *strides) < 0 or last >= len(storage):
                 raise ValueError("a tensor reaches outside its storage")
             steps = [stride * storage.itemsize for stride in strides]
             return np.lib.stride_tricks.as_strided(storage[offset:], shape, steps, writeable=False)
@@ -101,20 +113,20 @@ class _TorchUnpickler(SafeUnpickler):
 
 
 def read_torch(data: bytes, max_bytes: int) -> Any:
-    """What torch.save was given, with LateArrays for tensors."""
-    if not data.startswith(b"PK"):
+    """Returns what `torch.save` was given, with a `LazyArray` for each tensor."""
+    if not data.startswith(ZIP_MAGIC):
         return _read_legacy_torch(io.BytesIO(data), max_bytes)
     return read_torch_member(open_zip(data, max_bytes), "data", max_bytes)
 
 
 def torch_folder(archive: zipfile.ZipFile) -> str:
-    """The one folder that holds everything in torch's zip files."""
-    found = (name for name in archive.namelist() if name.endswith("/data.pkl"))
-    return min(found, key=len, default="").removesuffix("data.pkl")
+    """Returns the one folder that holds everything in a zip file of torch's."""
+    names = (name for name in archive.namelist() if name.endswith("/data.pkl"))
+    return min(names, key=len, default="").removesuffix("data.pkl")
 
 
 def read_torch_member(archive: zipfile.ZipFile, name: str, max_bytes: int) -> Any:
-    """The pickle `name`.pkl, whose tensors lie in the folder `name`."""
+    """Read the pickle `name`.pkl, whose tensors lie in the folder `name`."""
     folder = torch_folder(archive)
     order = f"{folder}byteorder"
     if order in archive.namelist() and read_member(archive, order) != b"little":
@@ -127,36 +139,39 @@ def read_torch_member(archive: zipfile.ZipFile, name: str, max_bytes: int) -> An
 
 
 def _read_legacy_torch(stream: io.BytesIO, max_bytes: int) -> Any:
+    """Read the format from before torch 1.6: five pickles, and then each storage's length and bytes."""
     for _ in ("magic number", "protocol", "system"):
         SafeUnpickler(stream).load()
     unpickler = _TorchUnpickler(stream, max_bytes)
     content = unpickler.load()
     for key in structured(SafeUnpickler(stream).load(), list[str]):
-        if (code := unpickler.codes.get(key, "")) not in [each for _, _, each in _ELEMENTS]:
+        code = unpickler.codes.get(key, "")
+        if code not in _NUMPY_CODES.values():
             raise damaged("it holds data that no tensor uses")
         size = int.from_bytes(stream.read(8), "little") * np.dtype(code).itemsize
-        if len(raw := stream.read(min(size, max_bytes))) != size:
+        raw = stream.read(min(size, max_bytes))
+        if len(raw) != size:
             raise damaged("its data ends early")
         unpickler.storages[key] = _decode(raw, code)
     return content
 
 
 def read_safetensors(data: bytes) -> tuple[dict[str, Array], dict[str, str]]:
-    """(tensors, metadata)"""
-    codes = {name: code for _, name, code in _ELEMENTS}
+    """Returns the tensors and the metadata."""
     tensors = {}
     with parsing():
         entries = dict(deserialize(data))  # type: ignore[no-untyped-call]
     for name, tensor in sorted(entries.items()):
-        if tensor["dtype"] not in codes:
+        if tensor["dtype"] not in _NUMPY_CODES:
             raise PolicyError(f"'{name}' has the type {tensor['dtype']}. Save the weights as float32.")
-        tensors[name] = _decode(tensor["data"], codes[tensor["dtype"]]).reshape(tensor["shape"])
-    header = json.loads(data[8 : 8 + struct.unpack("<Q", data[:8])[0]])
+        tensors[name] = _decode(tensor["data"], _NUMPY_CODES[tensor["dtype"]]).reshape(tensor["shape"])
+    header_size = int.from_bytes(data[:8], "little")
+    header = json.loads(data[8 : 8 + header_size])
     return tensors, header.get("__metadata__") or {}
 
 
-def _read_npy(data: bytes) -> Any:
-    """Unlike np.load, this allocates nothing on the word of the header."""
+def _read_array_or_objects(data: bytes) -> Any:
+    """Read an npy file. Unlike `np.load`, this never allocates whatever size the header claims."""
     stream = io.BytesIO(data)
     with parsing():
         is_old = np.lib.format.read_magic(stream) == (1, 0)
@@ -169,7 +184,9 @@ def _read_npy(data: bytes) -> Any:
 
 
 def read_npy(data: bytes) -> Array:
-    if not isinstance(array := _read_npy(data), np.ndarray):
+    """Read an npy file that must hold numbers."""
+    array = _read_array_or_objects(data)
+    if not isinstance(array, np.ndarray):
         raise PolicyError("it holds Python objects. Save plain numeric arrays.")
     return array
 
@@ -180,18 +197,20 @@ def read_npz(data: bytes, max_bytes: int, read: Callable[[bytes], Any] = read_np
 
 
 def read_numpy_weights(data: bytes, max_bytes: int) -> Any:
-    """An npy or npz file, in which NumPy may have pickled dicts or lists of arrays."""
-    return read_npz(data, max_bytes, _read_npy) if data.startswith(b"PK") else _read_npy(data)
+    """Read an npy or npz file, in which NumPy may have pickled dicts or lists of arrays."""
+    if data.startswith(ZIP_MAGIC):
+        return read_npz(data, max_bytes, _read_array_or_objects)
+    return _read_array_or_objects(data)
 
 
 def _flax_array(code: int, data: memoryview) -> Array | None:
-    if code not in (1, 3):  # an array, or a NumPy scalar
+    if code not in (1, 3):  # These are Flax's codes for an array and a NumPy scalar.
         return None
     shape, name, raw = msgspec.msgpack.decode(data, type=tuple[list[int], str, bytes])
-    return _decode(raw, "<u2" if name == "bfloat16" else name).reshape(shape)
+    return _decode(raw, _BFLOAT16 if name == "bfloat16" else name).reshape(shape)
 
 
 def read_msgpack(data: bytes) -> Any:
-    """What flax.serialization.to_bytes wrote."""
+    """Read what `flax.serialization.to_bytes` wrote."""
     with parsing():
         return msgspec.msgpack.decode(data, ext_hook=_flax_array)

@@ -1,1 +1,1 @@
-"""What the files of particular libraries mean."""
+"""What the checkpoints of particular libraries mean. `recognition.py` says how to add a library."""

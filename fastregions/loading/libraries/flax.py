@@ -1,47 +1,50 @@
-"""Flax: trees of `kernel` and `bias`, from linen or nnx, nested or flattened."""
+"""Recognise Flax: trees of `kernel` and `bias`, from linen or nnx, nested or flattened."""
 
 import re
 from dataclasses import replace
 
 from ..containers.named_tensors import NamedTensor
-from ..weights.companions import refuse_unmappable
-from ..weights.generic import choose
+from ..weights.generic_plan import choose_network
+from ..weights.leftover_tensors import refuse_unmappable
 from ..weights.plan import Plan
 from ..weights.saved_weights import SavedWeights
 
-_LEAVES = {"kernel": "weight", "scale": "weight", "negative_slope": "weight"}
-_STATISTICS = {"mean": "running_mean", "var": "running_var"}
+_TORCH_PARAMETERS = {"kernel": "weight", "scale": "weight", "negative_slope": "weight"}
+_TORCH_STATISTICS = {"mean": "running_mean", "var": "running_var"}
 _COLLECTIONS = ("params", "batch_stats", "_mapping")
-
-
-def in_torch_names(weights: SavedWeights) -> SavedWeights:
-    """Without the collections, so that a BatchNorm's parameters and statistics lie together."""
-    tensors, nested = {}, any(tensor.container for tensor in weights.tensors.values())
-    for name, tensor in weights.tensors.items():
-        path = re.split(r"[./,]", re.sub(r"(kernel|bias|scale|mean|var)[./](_?raw_)?value$", r"\1", name))
-        first = next((place for place, part in enumerate(path) if part in _COLLECTIONS), 0)
-        *owner, leaf = [part for part in path if part not in _COLLECTIONS] or [""]
-        is_norm = re.search(r"norm|(?<![a-z])(bn|ln)|prelu", "".join(owner[-1:]).lower())
-        is_statistic = "batch_stats" in path or re.search(r"batch|(?<![a-z])bn", "".join(owner[-1:]).lower())
-        if leaf == "kernel" or is_norm or f"{name.removesuffix(leaf)}bias" in weights.tensors:
-            leaf = _LEAVES.get(leaf, leaf)
-        leaf = _STATISTICS.get(leaf, leaf) if is_statistic else leaf
-        container = "".join(f"{part}." for part in path[:first]) if nested else ""
-        tensors[".".join([*owner, leaf])] = NamedTensor(container, tensor.values)
-    renamed = SavedWeights(tensors, weights.content, weights.path, weights.options)
-    renamed.usual_order, renamed.epsilons["LayerNorm"] = "in-out", 1e-6
-    return renamed
+_NNX_SUFFIX = r"[./](_?raw_)?value"  # nnx wraps each array in a variable.
 
 
 def recognise(weights: SavedWeights) -> Plan | None:
-    if not weights.find(r".*kernel([./](_?raw_)?value)?"):
+    if not weights.find(rf".*kernel({_NNX_SUFFIX})?"):
         return None
     weights = in_torch_names(weights)
-    if network := weights.options.network:  # as it was listed with the file's own separators
-        parts = [
-            ".".join(p for p in re.split(r"[./]", name) if p not in _COLLECTIONS)
-            for name in network.split(",")
-        ]
-        weights.options = replace(weights.options, network=",".join(parts))
-    refuse_unmappable(weights)  # a recurrent cell is made of dense layers here
-    return choose(weights).plan("Flax")
+    if weights.options.network:  # The user may have copied it from the file, so it is renamed too.
+        paths = [re.split(r"[./]", name) for name in weights.options.network.split(",")]
+        weights.select_network(",".join(".".join(_without_collections(path)) for path in paths))
+    refuse_unmappable(weights)  # Flax's recurrent cells are made of dense layers, and would pass for a chain.
+    return choose_network(weights).plan("Flax")
+
+
+def in_torch_names(weights: SavedWeights) -> SavedWeights:
+    """Rename the tensors as torch would. This puts a BatchNorm's parameters and statistics together."""
+    is_nested = any(tensor.container for tensor in weights.tensors.values())
+    tensors = {}
+    for name, tensor in weights.tensors.items():
+        path = re.split(r"[./,]", re.sub(rf"(kernel|bias|scale|mean|var){_NNX_SUFFIX}$", r"\1", name))
+        *modules, leaf = _without_collections(path) or [""]
+        module = modules[-1].lower() if modules else ""
+        has_bias = f"{name.removesuffix(leaf)}bias" in weights.tensors
+        if leaf == "kernel" or has_bias or re.search(r"norm|(?<![a-z])(bn|ln)|prelu", module):
+            leaf = _TORCH_PARAMETERS.get(leaf, leaf)
+        if "batch_stats" in path or re.search(r"batch|(?<![a-z])bn", module):
+            leaf = _TORCH_STATISTICS.get(leaf, leaf)
+        # What comes before the first collection plays the part of a state dict's name.
+        depth = next((depth for depth, key in enumerate(path) if key in _COLLECTIONS), 0)
+        container = "".join(f"{key}." for key in path[:depth]) if is_nested else ""
+        tensors[".".join([*modules, leaf])] = NamedTensor(container, tensor.values)
+    return replace(weights, tensors=tensors, usual_order="in-out", epsilons={"LayerNorm": 1e-6})
+
+
+def _without_collections(path: list[str]) -> list[str]:
+    return [key for key in path if key not in _COLLECTIONS]

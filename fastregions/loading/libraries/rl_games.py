@@ -1,101 +1,103 @@
-"""rl_games: `a2c_network`, or its SAC's `actor.trunk`."""
+"""Recognise rl_games: PPO's `a2c_network`, or SAC's `actor.trunk`."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 
+from ...policy.assumption import Assumption
 from ...policy.head import Head
-from ...policy.info import VALUE_ITSELF
 from ...support.file_faults import following
 from ..weights.parts import Activate, Dense, JoinState, Parts, Scale
-from ..weights.plan import UNKNOWN_BOUNDS, Plan
+from ..weights.plan import UNIT_BOUNDS, Plan
 from ..weights.saved_weights import SavedWeights
 
-_HEAD = (
-    "Actions are the raw mean. rl_games clips it to ±1 and rescales it unless clip_actions is off: for that, "
-    "give --action-bounds LOW HIGH. For a mu_activation, give --head."
+_RAW_MEAN = Assumption(
+    "head",
+    "Actions are the raw mean.",
+    "rl_games clips it to ±1 and rescales it unless clip_actions is off: for that, give --action-bounds LOW "
+    "HIGH. For a mu_activation, give --head.",
+    option="head",
 )
 
 
 def recognise(weights: SavedWeights) -> Plan | None:
-    if not weights.wants_usual_network:
+    if not (weights.options.wants_actor or weights.options.wants_critic):
         return None
-    if found := weights.find(r"(.*)a2c_network\.(mu|logits(\.0)?)\.weight"):
-        return _actor_critic(weights, found[1])
-    if (found := weights.find(r"(.*)critic\.Q1\.0\.weight")) and weights.has(f"{found[1]}actor.trunk."):
-        return None if weights.wants_value else _sac(weights, found[1])
+    if match := weights.find(r"(.*)a2c_network\.(mu|logits(\.0)?)\.weight"):
+        return _actor_critic(weights, root=match[1])
+    match = weights.find(r"(.*)critic\.Q1\.0\.weight")
+    if match and weights.has(f"{match[1]}actor.trunk.") and weights.options.wants_actor:
+        return _sac(weights, root=match[1])
     return None
 
 
-def _plan(weights: SavedWeights, root: str, parts: Parts) -> Plan:
-    normalizer = weights.running_normalizer(f"{root}running_mean_std.")
-    how = "running_mean_std, applied as rl_games does" if normalizer else "none: normalize_input was off"
-    return Plan("rl_games", parts, normalizer=normalizer, normalizer_from=how)
+def _add_normalizer(plan: Plan, weights: SavedWeights, root: str) -> None:
+    if normalizer := weights.running_normalizer(f"{root}running_mean_std."):
+        plan.set_normalizer(normalizer, "running_mean_std, applied as rl_games does")
 
 
 def _sac(weights: SavedWeights, root: str) -> Plan | None:
-    plan = _plan(weights, root, weights.sequence(f"{root}actor.trunk"))
-    if not weights.all_taken(f"{root}actor.") or not weights.all_taken(f"{root}running_mean_std."):
-        return None
-    plan = replace(plan, head=Head("tanh"), head_from="SAC", second_half="spread", doubts=UNKNOWN_BOUNDS)
-    return plan if plan.normalizer else replace(plan, normalizer_from=None)  # older versions didn't save it
+    plan = Plan("rl_games", weights.sequence(f"{root}actor.trunk"), Head("tanh"), "SAC", second_half="spread")
+    plan.assume(UNIT_BOUNDS)
+    _add_normalizer(plan, weights, root)  # Older versions didn't save SAC's, so its absence proves nothing.
+    is_whole = weights.all_taken(f"{root}actor.") and weights.all_taken(f"{root}running_mean_std.")
+    return plan if is_whole else None
 
 
 def _actor_critic(weights: SavedWeights, root: str) -> Plan | None:
     net = f"{root}a2c_network."
-    separate = weights.wants_value and weights.has(f"{net}critic_mlp.")
-    plan = _plan(weights, root, _trunk(weights, net + ("critic_mlp" if separate else "actor_mlp")))
-    if not plan.normalizer and weights.has("running_mean_std."):  # older versions keep it beside the model
-        plan = _plan(weights, "", plan.parts)
-    if weights.wants_value:
-        plan = _value(weights, root, plan)
+    trunk, other_trunk = "actor_mlp", "critic_mlp"
+    if weights.options.wants_critic and weights.has(f"{net}critic_mlp."):
+        trunk, other_trunk = other_trunk, trunk
+    plan = Plan("rl_games", _trunk(weights, net + trunk), normalizer_evidence="none: normalize_input was off")
+    _add_normalizer(plan, weights, root)
+    if not plan.normalizer:
+        _add_normalizer(plan, weights, root="")  # Older versions keep it beside the model.
+    if weights.options.wants_critic:
+        _add_value(plan, weights, root)
+    elif weights.has(f"{net}mu."):
+        if f"{net}sigma" in weights.tensors:
+            plan.head = Head(log_std=weights.take(f"{net}sigma"))
+        plan.parts.append(weights.dense(f"{net}mu"))
+        plan.rescales = True
+        plan.assume(_RAW_MEAN)
     else:
-        plan = _mean(weights, net, plan) if weights.has(f"{net}mu.") else _logits(weights, net, plan)
-    unused_trunk = "actor_mlp" if separate else "critic_mlp"
-    weights.pass_over(rf"{re.escape(net)}({unused_trunk}|value|mu|sigma|logits)(\..*)?")
+        _add_logits(plan, weights, f"{net}logits")
+    weights.skip(rf"{re.escape(net)}({other_trunk}|value|mu|sigma|logits)(\..*)?")
     return plan if weights.all_taken(net) and weights.all_taken(f"{root}running_mean_std.") else None
 
 
 def _trunk(weights: SavedWeights, name: str) -> Parts:
     if not weights.has(f"{name}.linears."):
         return weights.sequence(name, activate_last=True)
-    parts: Parts = []  # D2RL
+    # This is D2RL, in which each layer after the first also takes the state.
+    parts: Parts = []
     for index, layer in enumerate(weights.numbered(f"{name}.linears")):
         norm_name = f"{name}.norm_layers.{index}"
-        norm = [weights.part(norm_name)] if norm_name in weights.vector_layers else []
+        norm = [weights.norm(norm_name)] if norm_name in weights.vector_layers else []
         dense = weights.dense(layer.name)
         parts += [JoinState(), dense, *norm, Activate()] if index else [dense, Activate(), *norm]
     return parts
 
 
-def _value(weights: SavedWeights, root: str, plan: Plan) -> Plan:
-    parts = [*plan.parts, weights.dense(f"{root}a2c_network.value")]
-    if not (units := weights.running_normalizer(f"{root}value_mean_std.")):
-        return replace(plan, parts=parts, head_from=VALUE_ITSELF)
-    head = Head("clip", units.mean - 5 * units.std, units.mean + 5 * units.std)
-    how = f"{VALUE_ITSELF}, turned back into returns by value_mean_std"
-    return replace(plan, parts=[*parts, Scale(units.std, units.mean)], head=head, head_from=how)
+def _add_value(plan: Plan, weights: SavedWeights, root: str) -> None:
+    plan.parts.append(weights.dense(f"{root}a2c_network.value"))
+    plan.set_critic()
+    if returns := weights.running_normalizer(f"{root}value_mean_std."):
+        # rl_games clips a normalised value to ±5, and then undoes the normalisation.
+        plan.parts.append(Scale(returns.std, returns.mean))
+        plan.head = Head("clip", returns.mean - 5 * returns.std, returns.mean + 5 * returns.std)
+        plan.set_critic("turned back into returns by value_mean_std")
 
 
-def _mean(weights: SavedWeights, net: str, plan: Plan) -> Plan:
-    head = Head()
-    if f"{net}sigma" in weights.tensors:
-        head = Head(log_std=weights.take(f"{net}sigma"))
-    parts = [*plan.parts, weights.dense(f"{net}mu")]
-    return replace(plan, parts=parts, head=head, rescales=True, doubts={"head": _HEAD})
-
-
-def _logits(weights: SavedWeights, net: str, plan: Plan) -> Plan:
-    layers = [weights.dense(layer.name) for layer in weights.numbered(f"{net}logits")]
-    last = layers[0] if len(layers) == 1 else _joined(f"{net}logits", layers)
-    groups = tuple(len(layer.weight) for layer in layers) if len(layers) > 1 else None
-    return replace(
-        plan, parts=[*plan.parts, last], head=Head("softmax", groups=groups), head_from="its logits"
-    )
-
-
-def _joined(name: str, layers: list[Dense]) -> Dense:
+def _add_logits(plan: Plan, weights: SavedWeights, name: str) -> None:
+    """Each discrete choice has a layer of its own. Several are stacked into one."""
+    layers = [weights.dense(layer.name) for layer in weights.numbered(name)]
+    if len(layers) == 1:
+        plan.parts += layers
+        plan.set_head(Head("softmax"), "its logits")
+        return
     with following(f"layer '{name}'"):
         biases = [np.zeros(len(layer.weight)) if layer.bias is None else layer.bias for layer in layers]
-        return Dense(name, np.vstack([layer.weight for layer in layers]), np.concatenate(biases))
+        plan.parts.append(Dense(name, np.vstack([layer.weight for layer in layers]), np.concatenate(biases)))
+    plan.set_head(Head("softmax", groups=tuple(len(layer.weight) for layer in layers)), "its logits")

@@ -1,4 +1,4 @@
-"""What an RLlib checkpoint says beside its weights: spaces, activations and a filter."""
+"""Read what an RLlib checkpoint records besides weights: its action space, activations and filter."""
 
 import base64
 import zlib
@@ -16,15 +16,16 @@ from ..containers.file_formats import read_bytes
 from ..containers.named_tensors import entry_at
 from ..containers.pickles import read_pickle
 from ..containers.tensor_files import read_npy
-from ..spaces import Space, box_of, checked_counts, fields_of, read_space
+from ..spaces import GymSpace, box_space, discrete_space, fields_of, read_space
 from ..weights.saved_weights import SavedWeights
 
+UNKNOWN_ACTIVATION = ""  # The user must give it. To RLlib, None means no activation.
 _LARGEST_ARRAY = 1 << 24
 
 
 @dataclass
-class Model:
-    """With RLlib's defaults."""
+class RllibModelConfig:
+    """The entries of RLlib's model config that we need, with RLlib's defaults."""
 
     fcnet_activation: str | None = "tanh"
     head_fcnet_activation: str | None = "relu"
@@ -35,82 +36,88 @@ class Model:
     v_max: float = 10.0
 
 
-class Settings(NamedTuple):
-    actions: Space
-    model: Model
-    rescales: bool | None = None  # `normalize_actions`, if the file has it
+class RllibSettings(NamedTuple):
+    actions: GymSpace
+    model: RllibModelConfig
+    normalize_actions: bool | None = None  # None if the file doesn't say
     normalizer: Normalizer | None = None
-    normalizer_from: str | None = None
+    normalizer_evidence: str | None = None
 
 
-def arguments_beside(path: Path) -> Path:
-    return path.with_name("class_and_ctor_args.pkl")
+def arguments_path(checkpoint: Path) -> Path:
+    """Returns the file in which the new API stack saves the arguments of a module's constructor."""
+    return checkpoint.with_name("class_and_ctor_args.pkl")
 
 
-def _model(config: Any) -> Model:
-    """Activations may be classes, which are then unknown."""
-    given = {name: value for name, value in fields_of(config).items() if name in Model.__annotations__}
-    named = {
-        name: "" if "activation" in name and not isinstance(value, str | None) else value
-        for name, value in given.items()
-    }
-    return structured(named, Model)
-
-
-def module_settings(weights: SavedWeights) -> Settings | None:
-    """Of the new API stack, from the file that is saved beside a module's state."""
-    if not weights.path or not (path := arguments_beside(weights.path)).is_file():
+def module_settings(weights: SavedWeights) -> RllibSettings | None:
+    """Read the new API stack's settings, from the file beside a module's state."""
+    if not weights.path or not arguments_path(weights.path).is_file():
         return None
+    path = arguments_path(weights.path)
     with naming(path):
         arguments = entry_at(read_pickle(read_bytes(path, weights.options.max_bytes)), "ctor_args_and_kwargs")
         keywords = arguments[-1] if isinstance(arguments, tuple | list) and arguments else None
-        if (actions := entry_at(keywords, "action_space")) is None:
+        actions = entry_at(keywords, "action_space")
+        if actions is None:
             return None
-        return Settings(read_space(actions), _model(entry_at(keywords, "model_config")))
+        return RllibSettings(read_space(actions), _model_config(entry_at(keywords, "model_config")))
 
 
-def policy_settings(weights: SavedWeights, is_sac: bool) -> Settings | None:
-    """Of the old API stack, from the policy's own file."""
+def policy_settings(weights: SavedWeights, is_sac: bool) -> RllibSettings | None:
+    """Read the old API stack's settings, from the policy's own file."""
     config = entry_at(weights.content, "policy_spec", "config")
     space = entry_at(weights.content, "policy_spec", "action_space", "space")
     if not isinstance(config, dict) or not isinstance(space, dict):
         return None
     model = dict(fields_of(config.get("model")))
-    model |= fields_of(config.get("policy_model_config")) if is_sac else {}
+    if is_sac:
+        model |= fields_of(config.get("policy_model_config"))
     model |= {name: config[name] for name in ("num_atoms", "v_min", "v_max") if name in config}
-    settings = Settings(_space(space), _model(model), config.get("normalize_actions", True) is True)
-    if config.get("observation_filter") == "NoFilter":
-        return settings._replace(normalizer_from="none: it had no filter")
-    normalizer = _filter(entry_at(weights.content, "connector_configs", "agent"))
-    return settings._replace(
-        normalizer=normalizer, normalizer_from="its MeanStdFilter" if normalizer else None
+    settings = RllibSettings(
+        _decode_space(space), _model_config(model), config.get("normalize_actions", True) is True
     )
+    if config.get("observation_filter") == "NoFilter":
+        return settings._replace(normalizer_evidence="none: it had no filter")
+    if normalizer := _mean_std_filter(entry_at(weights.content, "connector_configs", "agent")):
+        return settings._replace(normalizer=normalizer, normalizer_evidence="its MeanStdFilter")
+    return settings
 
 
-def _array(text: Any) -> Array:
+def _model_config(config: Any) -> RllibModelConfig:
+    given = {
+        name: value for name, value in fields_of(config).items() if name in RllibModelConfig.__annotations__
+    }
+    for name, value in given.items():
+        if "activation" in name and not isinstance(value, str | None):  # It may be a class.
+            given[name] = UNKNOWN_ACTIVATION
+    return structured(given, RllibModelConfig)
+
+
+def _decode_array(text: Any) -> Array:
+    """RLlib writes an array as an npy file, deflated, in base 64."""
     with parsing():
         return read_npy(zlib.decompressobj().decompress(base64.b64decode(text), _LARGEST_ARRAY))
 
 
-def _space(space: dict[str, Any]) -> Space:
-    kind = space.get("space")
-    if kind == "box":
-        return box_of(_array(space.get("low")), _array(space.get("high")))
-    if kind == "discrete":
-        return Space("Discrete", counts=checked_counts(space.get("n")))
-    if kind == "multi-discrete":
-        return Space("MultiDiscrete", counts=checked_counts(_array(space.get("nvec"))))
-    return Space(str(kind))
+def _decode_space(space: dict[str, Any]) -> GymSpace:
+    match space.get("space"):
+        case "box":
+            return box_space(_decode_array(space.get("low")), _decode_array(space.get("high")))
+        case "discrete":
+            return discrete_space("Discrete", space.get("n"))
+        case "multi-discrete":
+            return discrete_space("MultiDiscrete", _decode_array(space.get("nvec")))
+    return GymSpace(str(space.get("space")))
 
 
-def _filter(pipeline: Any) -> Normalizer | None:
+def _mean_std_filter(pipeline: Any) -> Normalizer | None:
+    """Find the filter in a connector pipeline, which is its name and then a (name, state) for each step."""
     with following("observation filter"):
         for name, state in pipeline[1] if pipeline else ():
             if "MeanStd" in name and state["demean"] and state["destd"] and len(state["running_stats"]) == 1:
-                statistics = state["running_stats"][0]
-                if "sum_sq_diff_array" in statistics and statistics["num_pushes"] > 1:
-                    variance = _array(statistics["sum_sq_diff_array"]) / (statistics["num_pushes"] - 1)
-                    return Normalizer(
-                        _array(statistics["mean_array"]), np.sqrt(variance) + 1e-6, state["clip"] or None
-                    )
+                running = state["running_stats"][0]
+                if "sum_sq_diff_array" in running and running["num_pushes"] > 1:
+                    variance = _decode_array(running["sum_sq_diff_array"]) / (running["num_pushes"] - 1)
+                    mean = _decode_array(running["mean_array"])
+                    return Normalizer(mean, np.sqrt(variance) + 1e-6, state["clip"] or None)
     return None

@@ -1,105 +1,103 @@
-"""Sample Factory: an encoder, a decoder and `action_parameterization`."""
+"""Recognise Sample Factory: an encoder, a decoder and `action_parameterization`."""
 
-import json
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from ...errors import naming
+from ...policy.assumption import Assumption
 from ...policy.head import Head
-from ...policy.info import VALUE_ITSELF
 from ...policy.normalizer import Normalizer
-from ...support.file_faults import parsing, structured
-from ..containers.file_formats import read_bytes
+from ..containers.file_formats import read_bytes, read_json
 from ..weights.parts import Scale, dense_parts
 from ..weights.plan import Plan
 from ..weights.saved_weights import SavedWeights
 
+_NO_SCALING = Assumption(
+    "normalizer",
+    "Its config.json, which isn't in the folder above, left obs_scale and obs_subtract_mean alone.",
+    "If not, put it back, or give --normalizer FILE.",
+    option="normalizer",
+)
+
 
 @dataclass
-class _Config:
+class _SampleFactoryConfig:
     nonlinearity: str | None = None
     obs_subtract_mean: float = 0.0
     obs_scale: float = 1.0
     continuous_tanh_scale: float = 0.0
 
 
-def config_beside(path: Path) -> Path:
-    """Where the settings of a run lie, seen from one of its checkpoints."""
-    return path.absolute().parent.parent / "config.json"
+def config_path(checkpoint: Path) -> Path:
+    """Returns where a run's settings lie: its checkpoints are in a folder such as `checkpoint_p0`."""
+    return checkpoint.absolute().parent.parent / "config.json"
 
 
 def recognise(weights: SavedWeights) -> Plan | None:
-    found = weights.find(r"(.*)action_parameterization\.distribution_linear\.weight")
-    if not found or not weights.wants_usual_network:
+    match = weights.find(r"(.*)action_parameterization\.distribution_linear\.weight")
+    wants_critic = weights.options.wants_critic
+    if not match or not (weights.options.wants_actor or wants_critic):
         return None
-    root, config = found[1], _config(weights)
-    own, other = ("critic_", "actor_") if weights.wants_value else ("actor_", "critic_")
-    own *= weights.has(f"{root}{own}encoder.")
-    encoder = weights.find(rf"({re.escape(root + own)}encoder\.encoders\.([^.]+)\.mlp_head)\.0\.weight")
+    root = match[1]
+    config = _read_config(weights)
+    wanted, unwanted = ("critic_", "actor_") if wants_critic else ("actor_", "critic_")
+    trunk = root + wanted if weights.has(f"{root}{wanted}encoder.") else root  # The two may share one.
+    encoder = weights.find(rf"({re.escape(trunk)}encoder\.encoders\.([^.]+)\.mlp_head)\.0\.weight")
     if not encoder:
         return None
+    encoder_name, observation_key = encoder.groups()
     activation = config.nonlinearity if config else None
+    last_layer = "critic_linear" if wants_critic else "action_parameterization.distribution_linear"
     parts = [
-        *weights.sequence(encoder[1], True, activation),
-        *weights.sequence(f"{root}{own}decoder.mlp", True, activation),
-        weights.dense(f"{root}critic_linear" if weights.wants_value else found[0].removesuffix(".weight")),
+        *weights.sequence(encoder_name, activate_last=True, activation=activation),
+        *weights.sequence(f"{trunk}decoder.mlp", activate_last=True, activation=activation),
+        weights.dense(root + last_layer),
     ]
-    normalizer = weights.running_normalizer(
-        f"{root}obs_normalizer.running_mean_std.running_mean_std.{encoder[2]}."
-    )
-    weights.pass_over(
-        rf"{re.escape(root)}({other}|returns_normalizer|critic_linear|action_parameterization).*"
-    )
+    statistics = f"{root}obs_normalizer.running_mean_std.running_mean_std.{observation_key}."
+    normalizer = weights.running_normalizer(statistics)
+    weights.skip(rf"{re.escape(root)}({unwanted}|returns_normalizer|critic_linear|action_parameterization).*")
     if not weights.all_taken(root):
         return None
-    plan = _with_scaling(Plan("Sample Factory", parts, normalizer=normalizer), config)
-    if weights.wants_value:
-        normalised = weights.has(f"{root}returns_normalizer.")
-        return replace(plan, head_from=VALUE_ITSELF + ", in the units of its returns_normalizer" * normalised)
-    if not weights.has(spread := f"{root}action_parameterization.learned_stddev"):
-        return replace(plan, second_half="maybe")
-    plan = replace(plan, head=Head(log_std=weights.take(spread)))
-    if config and (reach := config.continuous_tanh_scale) > 0:
-        parts = [*plan.parts, Scale(1 / reach)]
-        return replace(
-            plan,
-            parts=parts,
-            head=Head("tanh", np.array(-reach), np.array(reach)),
-            head_from="continuous_tanh_scale",
-        )
+
+    plan = Plan("Sample Factory", parts)
+    _add_normalizer(plan, normalizer, config)
+    log_std = f"{root}action_parameterization.learned_stddev"
+    if wants_critic:
+        is_scaled = weights.has(f"{root}returns_normalizer.")
+        plan.set_critic("in the units of its returns_normalizer" if is_scaled else "")
+    elif not weights.has(log_std):
+        plan.second_half = "unknown"
+    elif config and config.continuous_tanh_scale > 0:  # The mean is `scale * tanh(output / scale)`.
+        scale = config.continuous_tanh_scale
+        plan.parts.append(Scale(1 / scale))
+        plan.set_head(Head("tanh", np.array(-scale), np.array(scale)), "continuous_tanh_scale")
+    else:
+        plan.head = Head(log_std=weights.take(log_std))
     return plan
 
 
-def _config(weights: SavedWeights) -> _Config | None:
-    path = weights.path
-    if (
-        not path
-        or not path.absolute().parent.name.startswith("checkpoint_p")
-        or not config_beside(path).is_file()
-    ):
+def _read_config(weights: SavedWeights) -> _SampleFactoryConfig | None:
+    if not weights.path or not weights.path.absolute().parent.name.startswith("checkpoint_p"):
         return None
-    with naming(config_beside(path)):
-        with parsing():
-            content = json.loads(read_bytes(config_beside(path), weights.options.max_bytes))
-        return structured(content, _Config)
+    path = config_path(weights.path)
+    if not path.is_file():
+        return None
+    with naming(path):
+        return read_json(read_bytes(path, weights.options.max_bytes), _SampleFactoryConfig)
 
 
-def _with_scaling(plan: Plan, config: _Config | None) -> Plan:
-    """`(state - obs_subtract_mean) / obs_scale` comes before the running statistics."""
+def _add_normalizer(plan: Plan, normalizer: Normalizer | None, config: _SampleFactoryConfig | None) -> None:
+    """Sample Factory computes `(state - obs_subtract_mean) / obs_scale`, and then applies `normalizer`."""
     if config is None:
-        doubt = (
-            "Its config.json, which isn't in the folder above, left obs_scale and obs_subtract_mean alone. "
-            "If not, put it back, or give --normalizer FILE."
-        )
-        return replace(
-            plan, normalizer_from="obs_normalizer" if plan.normalizer else None, doubts={"normalizer": doubt}
-        )
-    normalizer, shift, scale = plan.normalizer, config.obs_subtract_mean, config.obs_scale
-    if (shift, scale) != (0, 1):
-        width = dense_parts(plan.parts)[0].weight.shape[1]
-        inner = normalizer or Normalizer(np.zeros(width), np.ones(width))
+        plan.set_normalizer(normalizer, "obs_normalizer" if normalizer else None)
+        plan.assume(_NO_SCALING)
+        return
+    shift, scale = config.obs_subtract_mean, config.obs_scale
+    if shift != 0 or scale != 1:
+        n_inputs = dense_parts(plan.parts)[0].weight.shape[1]
+        inner = normalizer or Normalizer(np.zeros(n_inputs), np.ones(n_inputs))
         normalizer = Normalizer(shift + scale * inner.mean, scale * inner.std, inner.clip)
-    return replace(plan, normalizer=normalizer, normalizer_from="obs_normalizer and config.json")
+    plan.set_normalizer(normalizer, "obs_normalizer and config.json")

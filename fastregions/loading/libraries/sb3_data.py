@@ -1,7 +1,6 @@
-"""The `data` member of a Stable-Baselines3 archive: JSON, some of whose fields are pickles."""
+"""The `data` file in a Stable-Baselines3 archive: JSON, in which some values are pickles in base 64."""
 
 import base64
-import json
 import math
 import re
 from contextlib import suppress
@@ -12,12 +11,16 @@ from msgspec import Struct, field
 
 from ...errors import PolicyError
 from ...support.arrays import Array
-from ...support.file_faults import damaged, parsing, structured
+from ...support.file_faults import damaged, parsing
 from ..containers.pickles import read_pickle, resolve_array
-from ..spaces import Space, checked_counts, read_space, without_false_bounds
+from ..spaces import GymSpace, discrete_space, read_space, without_false_bounds
+
+_LARGEST_BOX = 1 << 24
 
 
 class _SavedSpace(Struct):
+    """A space is saved twice: as a pickle, and as its attributes printed as text."""
+
     type_name: str = field(name=":type:")
     serialized: Any = field(name=":serialized:", default=None)
     low: Any = None
@@ -29,44 +32,50 @@ class _SavedSpace(Struct):
     n: Any = None
     nvec: Any = None
 
-    def read(self) -> Space:
-        """The pickle has the true bounds. Printed ones stand where they agree, so that windows stay put."""
-        printed = Space(self.type_name.rstrip("'>").rpartition(".")[2])
+    def read(self) -> GymSpace:
+        """Read the pickle, or the text if the pickle can't be read."""
+        printed = self._read_text()
+        try:
+            pickled = read_space(_unpickle(self.serialized))
+        except PolicyError:
+            return printed
+        if pickled.kind != printed.kind:
+            return printed
+        # The text may be rounded. Where it agrees with the pickle it is used, so default windows stay put.
+        if printed.size == pickled.size > 0 and np.allclose(
+            np.array(printed.bounds), np.array(pickled.bounds), rtol=1e-6, atol=0
+        ):
+            return pickled._replace(bounds=printed.bounds)
+        return pickled
+
+    def _read_text(self) -> GymSpace:
+        kind = self.type_name.rstrip("'>").rpartition(".")[2]
         with suppress(PolicyError):
-            if printed.kind == "Box":
-                printed = printed._replace(bounds=self._printed_bounds())
-            else:
-                printed = printed._replace(counts=checked_counts(_printed_numbers(self.nvec or self.n)))
-        with suppress(PolicyError):
-            if (pickled := read_space(unpickled(self.serialized))).kind == printed.kind:
-                agree = printed.size == pickled.size > 0 and np.allclose(
-                    np.array(printed.bounds), np.array(pickled.bounds), rtol=1e-6, atol=0
-                )
-                return pickled._replace(bounds=printed.bounds) if agree else pickled
-        return printed
+            if kind != "Box":
+                return discrete_space(kind, _printed_numbers(self.nvec or self.n))
+            low = self._printed_bound(self.low, self.low_repr)
+            high = self._printed_bound(self.high, self.high_repr)
+            if low is not None and high is not None and len(low) == len(high):
+                return GymSpace(kind, (without_false_bounds(low), without_false_bounds(high)))
+        return GymSpace(kind)
 
-    def _printed_bounds(self) -> tuple[Array, Array] | None:
-        """None where NumPy's printing has left some out."""
-        found = []
-        for printed, brief in ((self.low, self.low_repr), (self.high, self.high_repr)):
-            if "..." not in str(printed):
-                values = _printed_numbers(printed)
-            elif re.fullmatch(r"[-+.\w]+", str(brief or "?")):
-                size = math.prod(self.private_shape or self.shape or [0])
-                values = np.tile(_printed_numbers(brief), max(0, min(size, 1 << 24)))
-            else:
-                return None
-            found.append(without_false_bounds(values))
-        return (found[0], found[1]) if len(found[0]) == len(found[1]) else None
+    def _printed_bound(self, text: Any, short_text: Any) -> Array | None:
+        """NumPy prints a long array with "..." in it. `short_text` is one number if all are equal."""
+        if "..." not in str(text):
+            return _printed_numbers(text)
+        if not short_text or not re.fullmatch(r"[-+.\w]+", str(short_text)):
+            return None
+        size = math.prod(self.private_shape or self.shape or [0])
+        return np.tile(_printed_numbers(short_text), max(0, min(size, _LARGEST_BOX)))
 
 
-class PolicyClass(Struct):
+class _SavedClass(Struct):
     module: str | None = field(name="__module__", default=None)
     constructor: Any = field(name="__init__", default=None)
 
 
-class Settings(Struct):
-    """`policy_kwargs`, which holds only what the user set."""
+class PolicyKwargs(Struct):
+    """`policy_kwargs`. It holds only what the user set, so these defaults are the library's."""
 
     activation_fn: Any = None
     features_extractor_class: Any = None
@@ -78,35 +87,30 @@ class Settings(Struct):
     batch_norm_eps: float = 1e-3
 
 
-class Data(Struct):
-    policy_class: PolicyClass
+class Sb3Data(Struct):
+    """The entries of `data` that we need."""
+
+    policy_class: _SavedClass
     observation_space: _SavedSpace
     action_space: _SavedSpace
-    policy_kwargs: Settings | None = None
+    policy_kwargs: PolicyKwargs | None = None
     use_sde: bool = False
     last_obs: Any = field(name="_last_obs", default=None)
     last_original_obs: Any = field(name="_last_original_obs", default=None)
 
 
-def read_data(text: bytes) -> Data:
-    with parsing():
-        content = json.loads(text)
-    return structured(content, Data)
+def saved_value(entry: Any) -> Any:
+    """Returns an entry's value. One whose pickle can't be read is returned as it is, so it isn't None."""
+    if isinstance(entry, dict) and ":serialized:" in entry:
+        with suppress(PolicyError):
+            return _unpickle(entry[":serialized:"])
+    return entry
 
 
-def unpickled(text: Any) -> Any:
+def _unpickle(text: Any) -> Any:
     with parsing():
         data = base64.b64decode(text)
     return resolve_array(read_pickle(data))
-
-
-def saved_value(entry: Any) -> Any:
-    """Of a field that was too much for JSON. One that can't be read is still not None."""
-    with suppress(PolicyError):
-        return (
-            unpickled(entry[":serialized:"]) if isinstance(entry, dict) and ":serialized:" in entry else entry
-        )
-    return entry
 
 
 def _printed_numbers(text: Any) -> Array:

@@ -1,6 +1,9 @@
-"""A live Stable-Baselines3 model or policy. One with code of the user's own is traced."""
+"""Read a live Stable-Baselines3 model or policy.
 
-from dataclasses import replace
+A standard one is built from its settings, as an archive is, since those also give its spread. One with code
+of the user's own, or that was edited after it was built, is traced instead.
+"""
+
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -12,210 +15,197 @@ from stable_baselines3.common.vec_env import VecFrameStack, unwrap_vec_wrapper
 from torch import nn
 
 from ...errors import PolicyError
+from ...policy.assumption import Assumption
 from ...policy.normalizer import Normalizer
 from ...policy.policy import Policy
 from ..containers.named_tensors import named_tensors
+from ..evidence import assuming, with_evidence, with_info
 from ..graphs.torch_module import trace_module
-from ..load_options import LoadOptions, Reader, assuming, with_evidence
-from ..normalizers import Scaling, from_vecnormalize, with_given_normalizer, with_scaling
+from ..load_options import LoadOptions, Reader
+from ..normalizers import InputScaling, from_vecnormalize, with_given_normalizer, with_scaling
 from ..spaces import read_space
 from .sb3 import without_vecnormalize
-from .sb3_agent import FLATTENING, LIBRARY_MODULE, Agent, agent_policy
-from .sb3_data import Settings
+from .sb3_agent import FLATTENING, Sb3Agent, agent_policy, choose_sb3_network
+from .sb3_data import PolicyKwargs
 
-_ALONE = (
-    "It wasn't trained under VecNormalize, which a policy alone doesn't show. Pass the whole model, give "
-    "--normalizer FILE, or confirm this with --no-normalizer."
+_NO_VECNORMALIZE = Assumption(
+    "normalizer",
+    "It wasn't trained under VecNormalize, which a policy alone doesn't show.",
+    "Pass the whole model, give --normalizer FILE, or confirm this with --no-normalizer.",
+    option="normalizer",
 )
-_WRAPPED = (
-    "Its environment has Gymnasium's NormalizeObservation, so this map is in normalised units. For raw "
-    "states, give that wrapper's statistics with --normalizer FILE."
+_NORMALIZING_WRAPPER = Assumption(
+    "observation wrapper",
+    "Its environment has Gymnasium's NormalizeObservation, so this map is in normalised units.",
+    "For raw states, give that wrapper's statistics with --normalizer FILE.",
+    option="normalizer",
 )
-_UNTRACED = (
-    "It computes what its settings say, though its forward pass couldn't be followed to confirm that. "
-    "Confirm this with --check FILE."
+_UNEDITED = Assumption(
+    "forward pass",
+    "It computes what its settings say, though its forward pass couldn't be followed to confirm that.",
+    "Confirm this with --check FILE.",
 )
-# Those whose settings a trace has confirmed, so that recording needn't trace at every epoch.
-_AS_BUILT: WeakKeyDictionary[Any, tuple[str, str | None]] = WeakKeyDictionary()
+# For each policy that a trace found unedited: its printed layers, and the network that was traced. This
+# spares a recorder from tracing at every epoch.
+_CONFIRMED: WeakKeyDictionary[Any, tuple[str, str | None]] = WeakKeyDictionary()
 
 
 def open_live_sb3(source: Any, options: LoadOptions) -> Reader:
-    if isinstance(source, nn.Module) and not _is_whole_policy(source):
-        return trace_module(source, options)  # an actor or a Q network by itself
-    model, module = (None, source) if isinstance(source, nn.Module) else (source, source.policy)
-    agent = _agent(module)
+    model = None if isinstance(source, nn.Module) else source
+    module = source if model is None else model.policy
+    signs_of_whole_policy = ("action_net", "actor", "q_net_target", "quantile_net_target")
+    if model is None and not any(hasattr(module, name) for name in signs_of_whole_policy):
+        return trace_module(module, options)  # It is an actor or a Q network by itself.
+    agent = _describe_agent(module)
 
     def read(options: LoadOptions) -> Policy:
-        policy, n_actions = _network(module, agent, options)
+        network = choose_sb3_network(options, _critic_names(module))
+        n_actions = agent.actions.size if network.startswith("qf") else 0
+        policy = _build_or_trace(module, agent, options, network)
         if options.normalizer is not None:
             return with_given_normalizer(policy, options, n_actions)
         if model is None:
-            return assuming(policy, _ALONE)
-        return _with_own_normalizer(policy, model, agent, n_actions)
+            return assuming(policy, _NO_VECNORMALIZE)
+        return _with_model_normalizer(policy, model, agent, n_actions)
 
     return read
 
 
-def _network(module: Any, agent: Agent, options: LoadOptions) -> tuple[Policy, int]:
-    """The policy, and how many of its inputs are actions.
+def _critic_names(module: Any) -> list[str]:
+    n_q_networks = getattr(getattr(module, "critic", None), "n_critics", 0)
+    names = [f"qf{index}" for index in range(n_q_networks)]
+    return [*names, "value"] if hasattr(module, "predict_values") else names
 
-    Its settings give the spread too, but only a trace shows whether it was edited after it was built.
-    """
-    if not _is_standard(module):
-        return _traced(module, agent, options)
+
+def _build_or_trace(module: Any, agent: Sb3Agent, options: LoadOptions, network: str) -> Policy:
+    if not agent.has_standard_class or not _has_standard_layers(module):
+        return _trace(module, agent, network)
     try:
         policy = agent_policy(agent, options, "Stable-Baselines3 model")
     except PolicyError:
-        return _traced(module, agent, options)
-    n_actions = agent.n_action_inputs(options.network)
-    built = repr(module), options.network
-    if _AS_BUILT.get(module) == built:
-        return policy, n_actions
+        return _trace(module, agent, network)
+    if _CONFIRMED.get(module) == (repr(module), network):
+        return policy
     try:
-        traced = _traced(module, agent, options)[0]
+        traced = _trace(module, agent, network)
     except PolicyError:
-        return assuming(policy, _UNTRACED), n_actions
+        return assuming(policy, _UNEDITED)
     if not _act_alike(policy, traced):
-        return traced, n_actions
-    _AS_BUILT[module] = built
-    return policy, n_actions
+        return traced
+    _CONFIRMED[module] = (repr(module), network)
+    return policy
 
 
 def _act_alike(first: Policy, second: Policy) -> bool:
+    """Compare two policies on random states of many sizes."""
     states = np.random.default_rng(0).standard_normal((256, first.state_dim))
     states *= np.geomspace(0.1, 100, len(states))[:, None]
-    has_options = first.head.discrete and first.network.n_outputs == second.network.n_outputs
-    ours, theirs = (
-        each.head.probabilities(each.output(states)) if has_options else each.act(states)
-        for each in (first, second)
-    )
+    if first.head.discrete and first.network.n_outputs == second.network.n_outputs:
+        ours, theirs = (policy.head.probabilities(policy.output(states)) for policy in (first, second))
+    else:
+        ours, theirs = first.act(states), second.act(states)
     return ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=1e-5, atol=1e-6)
 
 
-def _with_own_normalizer(policy: Policy, model: Any, agent: Agent, n_actions: int) -> Policy:
-    env, last, original = (
-        model.get_env(),
-        *(vars(model).get(f"_last{each}_obs") for each in ("", "_original")),
-    )
+def _with_model_normalizer(policy: Policy, model: Any, agent: Sb3Agent, n_actions: int) -> Policy:
+    env = model.get_env()
     if env is not None and any(env.env_is_wrapped(NormalizeObservation)):
-        policy = assuming(policy, _WRAPPED)
-    if (wrapper := model.get_vec_normalize_env()) is not None:
+        policy = assuming(policy, _NORMALIZING_WRAPPER)
+    wrapper = model.get_vec_normalize_env()
+    if wrapper is not None:
         scaling = from_vecnormalize(wrapper)
         if scaling and unwrap_vec_wrapper(env, VecFrameStack) and len(env.observation_space.shape or ()) == 1:
-            own = scaling.normalizer
-            n_frames = env.observation_space.shape[0] // len(own.mean)
-            scaling = Scaling(Normalizer(np.tile(own.mean, n_frames), np.tile(own.std, n_frames), own.clip))
+            frame = scaling.normalizer  # It applies to each of the stacked frames.
+            n_frames = env.observation_space.shape[0] // len(frame.mean)
+            stacked = Normalizer(np.tile(frame.mean, n_frames), np.tile(frame.std, n_frames), frame.clip)
+            scaling = InputScaling(stacked)
         return with_evidence(with_scaling(policy, scaling, n_actions), normalizer="its VecNormalize")
-    if env is not None and last is not None and (original is None or hasattr(model, "replay_buffer")):
+    last, last_original = vars(model).get("_last_obs"), vars(model).get("_last_original_obs")
+    if env is not None and last is not None and (last_original is None or hasattr(model, "replay_buffer")):
         return with_evidence(policy, normalizer="none: its environment has no VecNormalize")
-    return without_vecnormalize(policy, agent, last, original)  # it was trained in some other environment
+    return without_vecnormalize(policy, agent, last, last_original)  # It was trained in another environment.
 
 
-def _is_whole_policy(module: nn.Module) -> bool:
-    return any(
-        hasattr(module, name) for name in ("action_net", "actor", "q_net_target", "quantile_net_target")
-    )
-
-
-def _agent(module: Any) -> Agent:
+def _describe_agent(module: Any) -> Sb3Agent:
+    """Gather from a live policy what an archive would have recorded."""
     actor = getattr(module, "actor", module)
-    has_tanh = isinstance(net := getattr(module, "action_net", None), nn.Sequential) and isinstance(
-        net[-1], nn.Tanh
-    )
-    settings = Settings(
-        activation_fn=str(_activation_class(module)),
+    action_net = getattr(module, "action_net", None)
+    ends_in_tanh = isinstance(action_net, nn.Sequential) and isinstance(action_net[-1], nn.Tanh)  # ARS
+    kwargs = PolicyKwargs(
+        activation_fn=str(getattr(module, "activation_fn", nn.ReLU)),
         normalize_images=module.normalize_images,
-        squash_output=module.squash_output or has_tanh,
+        squash_output=module.squash_output or ends_in_tanh,
         use_sde=getattr(actor, "use_sde", False),
         use_expln=getattr(getattr(actor, "action_dist", None), "use_expln", False),
         clip_mean=getattr(actor, "clip_mean", 2.0),
-        batch_norm_eps=next((each.eps for each in module.modules() if hasattr(each, "ra_mean")), 1e-3),
+        batch_norm_eps=next((layer.eps for layer in module.modules() if hasattr(layer, "ra_mean")), 1e-3),
     )
-    spaces = read_space(module.observation_space), read_space(module.action_space)
-    return Agent(named_tensors(module.state_dict()), *spaces, settings, type(module).__module__, False)
+    observations, actions = read_space(module.observation_space), read_space(module.action_space)
+    return Sb3Agent(
+        named_tensors(module.state_dict()), observations, actions, kwargs, type(module).__module__
+    )
 
 
-def _activation_class(module: Any) -> Any:
-    return getattr(module, "activation_fn", nn.ReLU)
+def _has_standard_layers(module: Any) -> bool:
+    """Whether every submodule is of a kind that the library itself would have put there."""
+    activation = getattr(module, "activation_fn", nn.ReLU)
+    if not isinstance(activation, type) or activation.__module__ != "torch.nn.modules.activation":
+        return False
 
-
-def _is_standard(module: Any) -> bool:
-    """Whether its settings tell all that it computes, as they would in an archive."""
-    activation = _activation_class(module)
-    plain = (nn.Linear, nn.Sequential, nn.Flatten, nn.ModuleDict, nn.Identity, activation)
-
-    def is_known(name: str, part: nn.Module) -> bool:
+    def is_standard(name: str, kind: type) -> bool:
         if name.endswith("features_extractor"):
-            return bool(FLATTENING.fullmatch(str(type(part))))
-        is_head = type(part) in (nn.Tanh, nn.Hardtanh) and name.rpartition(".")[0].endswith(
-            ("mu", "action_net")
-        )
-        return (
-            type(part) in plain
-            or is_head
-            or type(part).__module__.startswith(("stable_baselines3.", "sb3_contrib."))
-        )
+            return bool(FLATTENING.fullmatch(str(kind)))
+        if kind in (nn.Linear, nn.Sequential, nn.Flatten, nn.ModuleDict, nn.Identity, activation):
+            return True
+        if kind in (nn.Tanh, nn.Hardtanh):  # These may end the output layer.
+            return name.rpartition(".")[0].endswith(("mu", "action_net"))
+        return kind.__module__.startswith(("stable_baselines3.", "sb3_contrib."))
 
-    is_named = isinstance(activation, type) and activation.__module__ == "torch.nn.modules.activation"
-    is_own = bool(LIBRARY_MODULE.fullmatch(type(module).__module__))
-    return is_named and is_own and all(is_known(*entry) for entry in module.named_modules())
+    return all(is_standard(name, type(submodule)) for name, submodule in module.named_modules())
 
 
-class _OnFlatStates(nn.Module):
+class _FlatInputModule(nn.Module):
+    """One network of a policy, as a module that takes a flat state and then, for a Q network, the action."""
+
     def __init__(self, policy: Any, network: str) -> None:
         super().__init__()
-        self.policy, self.network = policy, network
+        self.policy = policy
+        self.network = network
 
-    def forward(self, states: torch.NamedTensor) -> Any:
-        policy, space = self.policy, self.policy.observation_space
-        boxes = getattr(space, "spaces", {"": space})
-        *parts, actions = torch.split(
-            states, [box.low.size for box in boxes.values()] + [states.shape[1] - _size(boxes)], 1
-        )
+    def forward(self, inputs: torch.Tensor) -> Any:
+        policy = self.policy
+        boxes = getattr(policy.observation_space, "spaces", {"": policy.observation_space})
+        sizes = [box.low.size for box in boxes.values()]
+        *parts, actions = torch.split(inputs, [*sizes, inputs.shape[1] - sum(sizes)], 1)
         shaped = {key: part.reshape(-1, *box.shape) for (key, box), part in zip(boxes.items(), parts)}
-        observations = shaped.get("", shaped)
+        observations = shaped.get("", shaped)  # A lone Box is passed as it is, and a Dict as a dict.
         if self.network == "actor" and _is_bernoulli(policy):
             return policy.get_distribution(observations).distribution.logits
         if self.network == "actor":
-            return policy._predict(observations, deterministic=True)  # noqa: SLF001 (what its users override)
+            return policy._predict(observations, deterministic=True)  # noqa: SLF001 (users override it)
         if self.network == "value":
             return policy.predict_values(observations)
-        low, high = (
-            torch.as_tensor(bound).ravel() for bound in (policy.action_space.low, policy.action_space.high)
-        )
+        low = torch.as_tensor(policy.action_space.low).ravel()
+        high = torch.as_tensor(policy.action_space.high).ravel()
         values = policy.critic(observations, 2 * (actions - low) / (high - low) - 1)
         index = int(self.network.removeprefix("qf"))
-        return values[index] if isinstance(values, tuple) else values[:, index].mean(1, keepdim=True)
+        if isinstance(values, tuple):
+            return values[index]
+        return values[:, index].mean(1, keepdim=True)  # TQC gives quantiles.
 
 
 def _is_bernoulli(module: Any) -> bool:
     return isinstance(getattr(module, "action_dist", None), BernoulliDistribution)
 
 
-def _size(boxes: dict[str, Any]) -> int:
-    return sum(box.low.size for box in boxes.values())
-
-
-def _traced(module: Any, agent: Agent, options: LoadOptions) -> tuple[Policy, int]:
-    """The policy, and how many of its inputs are actions."""
-    n_critics = getattr(getattr(module, "critic", None), "n_critics", 0)
-    choices = [
-        "actor",
-        *(f"qf{index}" for index in range(n_critics)),
-        *["value"] * hasattr(module, "predict_values"),
-    ]
-    synonyms = {None: "actor", "policy": "actor"} | dict.fromkeys(("critic", "value"), "".join(choices[1:2]))
-    if (network := synonyms.get(options.network, options.network)) not in choices:
-        raise PolicyError(f"it has no network '{options.network}'. Choose: {', '.join(choices)}.")
-    n_actions = agent.actions.size * str(network).startswith("qf")
-    low, high = agent.observations.state_bounds or ((), ())
-    bounds = agent.actions.bounds if network == "actor" else None
-    head = "binary" if network == "actor" and _is_bernoulli(module) else None
-    given = LoadOptions(head=head, action_bounds=bounds, input_shape=(len(low) + n_actions,))
-    policy = trace_module(_OnFlatStates(module, str(network)), given)(given)
-    policy = replace(policy, info=replace(policy.info, assumed=()))  # the head is known here
-    if not n_actions:
-        policy = replace(
-            policy, info=replace(policy.info, state_low=np.asarray(low), state_high=np.asarray(high))
-        )
-    return policy, n_actions
+def _trace(module: Any, agent: Sb3Agent, network: str) -> Policy:
+    low, high = agent.observations.state_bounds() or (np.zeros(0), np.zeros(0))
+    n_actions = agent.actions.size if network.startswith("qf") else 0
+    options = LoadOptions(
+        head="binary" if network == "actor" and _is_bernoulli(module) else None,
+        action_bounds=agent.actions.bounds if network == "actor" else None,
+        input_shape=(len(low) + n_actions,),
+    )
+    read = trace_module(_FlatInputModule(module, network), options)
+    policy = with_info(read(options), assumed=())  # The tracer's guesses are about the head, which is known.
+    return policy if n_actions else with_info(policy, state_low=low, state_high=high)

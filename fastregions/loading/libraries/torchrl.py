@@ -1,11 +1,9 @@
-"""TorchRL: modules wrapped in TensorDictModules, alone or as the parameters of a loss."""
+"""Recognise TorchRL: modules wrapped in TensorDictModules, saved alone or as the parameters of a loss."""
 
 import re
-from dataclasses import replace
 
 from ...policy.head import Head
-from ...policy.info import VALUE_ITSELF
-from ..weights.generic import choose
+from ..weights.generic_plan import choose_network
 from ..weights.plan import Plan
 from ..weights.saved_weights import SavedWeights
 
@@ -13,26 +11,29 @@ _WRAPPED = re.compile(r"(.*\.)?module\.\d+\.module\..*")
 
 
 def recognise(weights: SavedWeights) -> Plan | None:
-    roles = ("critic", "value") if weights.wants_value else ("actor", "value")
-    in_loss = (weights.find(rf"((?:.*\.)?{role}_network_params\.).*") for role in roles)
-    if weights.wants_usual_network and (found := next(filter(None, in_loss), None)):
-        plan = _module(weights.inside(found[1]))
-        if weights.wants_value:
-            return replace(plan, head_from=VALUE_ITSELF, second_half=None)
-        if found[1].endswith("value_network_params."):
-            return replace(plan, head=Head("argmax"), head_from="it is a DQN loss's network")
-        return plan
-    return (
-        _module(weights) if any(_WRAPPED.fullmatch(each.key) for each in weights.tensors.values()) else None
-    )
+    wants_critic = weights.options.wants_critic
+    if weights.options.wants_actor or wants_critic:
+        # A loss's "value network" is a critic or, if there is no actor, DQN's Q network.
+        for name in ("critic" if wants_critic else "actor", "value"):
+            if match := weights.find(rf"((?:.*\.)?{name}_network_params\.).*"):
+                plan = _module(weights.inside(match[1]))
+                if wants_critic:
+                    plan.set_critic()
+                elif name == "value":
+                    plan.set_head(Head("argmax"), "it is a DQN loss's network")
+                return plan
+    if any(_WRAPPED.fullmatch(tensor.key) for tensor in weights.tensors.values()):
+        return _module(weights)
+    return None
 
 
 def _module(weights: SavedWeights) -> Plan:
-    scale, low = weights.find(r".*state_independent_scale"), weights.find(r"(.*\.action_)low")
+    low = weights.find(r"(.*\.action_)low")
     bounds = (weights.take(low[0]), weights.take(f"{low[1]}high")) if low else None
-    weights.pass_over(r".*state_independent_scale")
-    chosen = choose(weights)
-    plan = chosen.plan("TorchRL")
-    if bounds and not chosen.is_value:
-        return replace(plan, head=Head("tanh", *bounds), head_from="its TanhModule", second_half=None)
-    return replace(plan, second_half=None) if scale else plan
+    weights.skip(r".*state_independent_scale")
+    plan = choose_network(weights).plan("TorchRL")
+    if bounds and not plan.is_critic:
+        plan.set_head(Head("tanh", *bounds), "its TanhModule")
+    if bounds or weights.find(r".*state_independent_scale"):
+        plan.second_half = "actions"
+    return plan

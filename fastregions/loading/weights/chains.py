@@ -1,211 +1,129 @@
-"""Find the chains of dense layers among named tensors, and choose the actor."""
+"""Join a file's dense layers into chains, by their names and shapes. A chain is a network, input to output.
+
+Layers that are numbered, such as `net.0` and `net.2`, form a *stack*, whose order is certain. A chain is
+one or more stacks, each of which fits the one before it.
+"""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby, islice, pairwise
-from typing import NamedTuple
 
-import numpy as np
-
-from ...errors import PolicyError
 from ..file_names import natural_order
-from .named_layers import DenseLayer, stem_and_index
+from .named_layers import DenseLayer, index_of, stem_and_index, stem_of
 
-_ROLES = {
+Chain = tuple[DenseLayer, ...]
+_ROLE_WORDS = {
     "actor": {"actor", "policy", "pi", "mu", "mean", "action", "logits"},
     "value": {"critic", "critics", "value", "vf", "v", "qf", "privileged", "baseline"},
     "advantage": {"advantage", "advantages", "adv"},
 }
-_LEADING = ("actor", "advantage")
-_COPIES = {"target", "targ", "old", "ema"}
-_SPREADS = {"std", "logstd", "sigma", "logsigma", "logvar", "var"}
+_COPY_WORDS = {"target", "targ", "old", "ema"}
+_SPREAD_WORDS = {"std", "logstd", "sigma", "logsigma", "logvar", "var"}
 _MOST_CHAINS = 64
 
 
-Chain = tuple[DenseLayer, ...]
-
-
 def words(name: str) -> list[str]:
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", "_", name).lower()  # valueStream
+    """Split a name into lower-case words. `actor_critic` is left out, since it names both networks."""
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", "_", name).lower()  # valueStream becomes value_stream.
     return re.findall(r"[a-z]+", re.sub(r"actor_?critic", "", spaced))
 
 
 def role(name: str) -> str | None:
-    """Whether a name speaks of a target copy, the actor or a value network. Its last word on that counts."""
-    if _COPIES & set(words(name)):
+    """Returns what a name suggests: "copy" (a target network), "actor", "value", "advantage" or None."""
+    if _COPY_WORDS & set(words(name)):
         return "copy"
-    return next((role for word in reversed(words(name)) for role in _ROLES if word in _ROLES[role]), None)
+    for word in reversed(words(name)):  # In `policy.value_net`, the last word counts.
+        for candidate, role_words in _ROLE_WORDS.items():
+            if word in role_words:
+                return candidate
+    return None
 
 
 def is_spread(name: str) -> bool:
-    return bool(_SPREADS & set(words(name)))
+    """Whether a name suggests the spread of a Gaussian, rather than its mean."""
+    return bool(_SPREAD_WORDS & set(words(name)))
 
 
-def _fit(first: DenseLayer, second: DenseLayer) -> bool:
-    return bool(second.weight.shape[1] == len(first.weight))
+def label(chain: Chain) -> str:
+    """Returns the name that `--network` takes for a chain."""
+    stems = [stem.rstrip(".") for stem, _ in groupby(chain, stem_of)]
+    return ",".join(stems) if all(stems) else ",".join(layer.name for layer in chain)
 
 
-def _stacks(layers: list[DenseLayer]) -> list[Chain]:
-    """Runs of layers whose order is certain, because they are numbered."""
-    groups = groupby(sorted(layers, key=stem_and_index), key=lambda layer: stem_and_index(layer)[0])
-    return [stack for _, group in groups for stack in _split(tuple(group))]
+def find_chains(layers: list[DenseLayer]) -> list[Chain]:
+    """Returns every way to join the stacks from an input to an output, sorted by label."""
+    stacks = []
+    for _, series in groupby(sorted(layers, key=stem_and_index), stem_of):
+        stacks += _split_series(tuple(series))
+    first_stacks = [stack for stack in stacks if not any(_may_follow(other, stack) for other in stacks)]
+    chains = (chain for stack in first_stacks or stacks for chain in _completions(stack, stacks))
+    return sorted(islice(chains, _MOST_CHAINS), key=lambda chain: natural_order(label(chain)))
 
 
-def _split(numbered: Chain) -> list[Chain]:
-    """Flax and Keras number the layers of an actor and its critic in one series."""
-    breaks = [place for place, pair in enumerate(pairwise(numbered), 1) if not _fit(*pair)]
-    half = len(numbered) // 2
-    if not breaks and half > 1 and _is_mirrored(numbered[:half], numbered[half:]):
-        breaks = [half]  # the actor has as many outputs as inputs
-    first, *others = runs = [numbered[start:end] for start, end in pairwise([0, *breaks, len(numbered)])]
-    if all(len(run) > 1 and run[0].weight.shape[1] == first[0].weight.shape[1] for run in runs) or not others:
-        return runs
-    if len(first) > 1 and all(len(run) == 1 and _fit(first[-2], run[0]) for run in others):
-        return [first[:-1], first[-1:], *others]  # a trunk, and its heads
-    return [(layer,) for layer in numbered]  # numbers don't give the order after all
+def _split_series(series: Chain) -> list[Chain]:
+    """Split layers with one stem into stacks. Flax and Keras number an actor and its critic in one series."""
+    breaks = [
+        place for place in range(1, len(series)) if series[place].n_inputs != series[place - 1].n_outputs
+    ]
+    half = len(series) // 2
+    if not breaks and half > 1 and _are_actor_and_critic(series[:half], series[half:]):
+        breaks = [half]  # The halves fit only because the actor has as many outputs as inputs.
+    if not breaks:
+        return [series]
+    runs = [series[start:end] for start, end in pairwise([0, *breaks, len(series)])]
+    first, *others = runs
+    if all(len(run) > 1 and run[0].n_inputs == first[0].n_inputs for run in runs):
+        return runs  # Each is a network that takes the state.
+    *trunk, first_head = first
+    if trunk and all(len(run) == 1 and run[0].n_inputs == trunk[-1].n_outputs for run in others):
+        return [tuple(trunk), (first_head,), *others]  # Several heads share a trunk.
+    return [(layer,) for layer in series]  # The numbers don't give the order after all.
 
 
-def _is_mirrored(actor: Chain, critic: Chain) -> bool:
-    shapes = [[layer.weight.shape for layer in chain[:-1]] for chain in (actor, critic)]
-    return shapes[0] == shapes[1] and len(critic[-1].weight) == 1 and len(set(shapes[0][0])) == 2
+def _are_actor_and_critic(actor: Chain, critic: Chain) -> bool:
+    """Whether two chains have the same hidden layers, and the second has a single output."""
+    same_hidden = [layer.weight.shape for layer in actor[:-1]] == [
+        layer.weight.shape for layer in critic[:-1]
+    ]
+    return same_hidden and critic[-1].n_outputs == 1 and actor[0].n_inputs != actor[0].n_outputs
 
 
-def _may_follow(before: Chain, stack: Chain) -> bool:
-    last, first = before[-1], stack[0]
-    if last.container != first.container or not _fit(last, first):
+def _may_follow(chain: Chain, stack: Chain) -> bool:
+    """Whether `stack` could take the output of `chain`."""
+    last, first = chain[-1], stack[0]
+    if last.container != first.container or last.n_outputs != first.n_inputs:
         return False
-    if is_spread(last.name) or any(layer.name == first.name for layer in before):
+    if is_spread(last.name) or any(layer.name == first.name for layer in chain):
         return False
-    if first.weight.shape[1] == before[0].weight.shape[1] and len(stack) > 1:
-        return False  # it could as well take the state itself
-    if stem_and_index(last)[0] == stem_and_index(first)[0] and stem_and_index(last) > stem_and_index(first):
+    if first.n_inputs == chain[0].n_inputs and len(stack) > 1:
+        return False  # It could just as well take the state itself.
+    if stem_of(last) == stem_of(first) and index_of(last) > index_of(first):
         return False
-    mine, theirs = (role(layer.name.removeprefix(layer.container)) for layer in (last, first))
-    if (mine, theirs) == ("advantage", "actor"):  # as in `advantage_fc`, then `action_out`
-        return True
-    return mine == theirs or (mine is None and theirs != "copy") or (mine in _LEADING and theirs is None)
+    before = role(last.name.removeprefix(last.container))
+    after = role(first.name.removeprefix(first.container))
+    if before is None:
+        return after != "copy"
+    if before in ("actor", "advantage"):
+        return after in (before, "actor", None)  # as in `advantage_fc`, then `action_out`
+    return after == before
 
 
-def _extensions(chain: Chain, stacks: list[Chain]) -> Iterator[Chain]:
+def _completions(chain: Chain, stacks: list[Chain]) -> Iterator[Chain]:
+    """Yield every way to extend a chain until no stack can follow it."""
     following = [stack for stack in stacks if _may_follow(chain, stack)]
     if not following:
         yield chain
     for stack in following:
-        yield from _extensions(chain + stack, stacks)
+        yield from _completions(chain + stack, stacks)
 
 
-def find_chains(layers: list[DenseLayer]) -> list[Chain]:
-    stacks = _stacks(layers)
-    roots = [stack for stack in stacks if not any(_may_follow(other, stack) for other in stacks)] or stacks
-    found = list(islice((chain for root in roots for chain in _extensions(root, stacks)), _MOST_CHAINS))
-    return sorted(found, key=lambda chain: natural_order(label(chain)))
-
-
-def label(chain: Chain) -> str:
-    """The name that --network takes for a chain."""
-    stems = [stem.rstrip(".") for stem, _ in groupby(stem_and_index(layer)[0] for layer in chain)]
-    return ",".join(stems) if all(stems) else ",".join(layer.name for layer in chain)
-
-
-def _listing(chains: list[Chain]) -> str:
-    labels = Counter(map(label, chains))
-
-    def name(chain: Chain) -> str:
-        return label(chain) if labels[label(chain)] == 1 else ",".join(layer.name for layer in chain)
-
-    def sizes(chain: Chain) -> str:
-        return "-".join(map(str, [chain[0].weight.shape[1], *(len(layer.weight) for layer in chain)]))
-
-    return "; ".join(f"{name(chain)} ({sizes(chain)})" for chain in chains[:12])
-
-
-def _distinct(chains: list[Chain]) -> list[Chain]:
-    """Some libraries save one network under two names."""
-    kept: list[Chain] = []
-    for chain in chains:
-        if not any(len(chain) == len(other) and all(map(_same_layer, chain, other)) for other in kept):
-            kept.append(chain)
-    return kept
-
-
-def _same_layer(first: DenseLayer, second: DenseLayer) -> bool:
-    return np.array_equal(first.weight, second.weight) and np.array_equal(first.bias, second.bias)  # type: ignore[arg-type]
-
-
-def _named(layers: list[DenseLayer], chains: list[Chain], network: str) -> list[Chain]:
-    def called(layer: DenseLayer, name: str) -> bool:
-        return f".{name}." in f".{layer.name}." or f".{stem_and_index(layer)[0]}".endswith(f".{name}")
-
-    if exact := [chain for chain in chains if label(chain) == network]:
-        return exact
-    if "," in network:
-        ordered = sorted(layers, key=stem_and_index)
-        names = [name.strip() for name in network.split(",")]
-        if set(names) <= (by_name := {layer.name: layer for layer in layers}).keys():
-            return [tuple(by_name[name] for name in names)]
-        parts = [
-            [layer for layer in ordered if name in (layer.name, stem_and_index(layer)[0].rstrip("."))]
-            or [layer for layer in ordered if called(layer, name)]
-            for name in names
+def unevenly_numbered_stem(chain: Chain) -> str | None:
+    """Returns the stem of layers numbered like 0, 2, 3, where only some gaps have room for an activation."""
+    for stem in map(stem_of, chain):
+        pairs = [
+            (first, second) for first, second in pairwise(chain) if stem_of(first) == stem_of(second) == stem
         ]
-        return [tuple(layer for part in parts for layer in part)] if all(parts) else []
-    matches = [chain for chain in chains if called(chain[-1], network)]
-    matches = [chain for chain in matches if role(chain[-1].name) == role(network)] or matches
-    return (
-        [chain for chain in matches if not is_spread(chain[-1].name)]
-        or matches
-        or [
-            chain
-            for chain in chains
-            if role(network) and role(chain[-1].name) == role(network) and network.isalpha()
-        ]
-    )
-
-
-class Choice(NamedTuple):
-    chain: Chain
-    others: list[Chain]
-    by_width: bool  # whether only the widths of their outputs told the actor from the critic
-
-
-def choose_chain(layers: list[DenseLayer], network: str | None, within: str = "") -> Choice:
-    chains = find_chains(layers)
-    possible = [c for c in chains if role(c[-1].name) not in ("value", "copy") and not is_spread(c[-1].name)]
-    possible = _distinct([chain for chain in possible if chain[0].name.startswith(within)] or possible)
-    candidates = possible if network is None else _distinct(_named(layers, chains, network))
-    actors = [c for c in possible if all(other is c or _is_critic_of(c, other) for other in possible)]
-    by_width = len(possible) > 1 and len(actors) == 1 and network is None
-    if by_width:
-        candidates = actors
-    elif not candidates and len(actors) == 1 and role(network or "") == "value":
-        candidates = [chain for chain in possible if chain is not actors[0]][:1]
-    if len(candidates) != 1:
-        problem = "several networks could be the policy" if candidates else "no network is clearly the policy"
-        if network is not None and not candidates:
-            problem = f"no network is called '{network}'"
-        raise PolicyError(
-            f"{problem}. Choose with --network (network= in Python): {_listing(chains)}. "
-            "If these are parts of one network, list them in order with commas; if their shapes don't match, "
-            "check that weights are (out, in), or give --weights in-out."
-        )
-    return Choice(candidates[0], [chain for chain in chains if chain is not candidates[0]], by_width)
-
-
-def _is_critic_of(actor: Chain, other: Chain) -> bool:
-    """By its shape alone: V(s) beside a wider output, or Q(s, a)."""
-    n_states, n_actions = actor[0].weight.shape[1], len(actor[-1].weight)
-    inputs = [n_states + n_actions, *[n_states] * (n_actions > 1)]
-    return len(other[-1].weight) == 1 and other[0].weight.shape[1] in inputs
-
-
-def uneven_stem(chain: Chain) -> str | None:
-    """The stem of layers that are numbered as if only some had an activation between them."""
-    places = [stem_and_index(layer) for layer in chain]
-    gaps = {
-        (stem, second - first)
-        for (stem, first), (other, second) in pairwise(places)
-        if stem == other and first >= 0
-    }
-    wide = {stem for stem, gap in gaps if gap > 1}
-    return next((stem or "the network" for stem, gap in gaps if gap == 1 and stem in wide), None)
+        gaps = [index_of(second) - index_of(first) for first, second in pairs if index_of(first) >= 0]
+        if 1 in gaps and max(gaps) > 1:
+            return stem or "the network"
+    return None

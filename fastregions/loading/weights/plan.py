@@ -1,6 +1,9 @@
-"""What a recogniser makes of a file, and the policy that follows from it and the user's options."""
+"""`Plan`: what a file's bare weights mean. `build_policy` makes the policy from it and the user's options."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import combinations
+from typing import Literal
 
 import numpy as np
 
@@ -8,135 +11,213 @@ from ...errors import PolicyError
 from ...policy.activations import Activation
 from ...policy.assumption import Assumption
 from ...policy.head import Head
-from ...policy.info import VALUE_ITSELF, PolicyInfo
+from ...policy.info import PolicyInfo
 from ...policy.network import Norm, Term
 from ...policy.normalizer import Normalizer
 from ...policy.policy import Policy
+from ..evidence import CRITIC_HEAD
 from ..load_options import LoadOptions
 from ..spreads import split_off_spread
 from .building import build_network
 from .parts import Activate, Dense, Parts, Scale, dense_parts, flattened
 
-UNKNOWN_BOUNDS = {
-    "action_bounds": "Actions lie within ±1. If they are rescaled, give --action-bounds LOW HIGH."
-}
+_LONGEST_SKIP = 4  # in layers
+UNIT_BOUNDS = Assumption(
+    "action bounds",
+    "Actions lie within ±1.",
+    "If they are rescaled, give --action-bounds LOW HIGH.",
+    option="action_bounds",
+)
+_NO_SKIPS = Assumption(
+    "skips",
+    "There is no skip connection.",
+    "Name any with --skips FROM:TO, or confirm this with --skips none.",
+    option="skips",
+)
+_USUAL_NORMS = Assumption(
+    "norm",
+    "Its norms are of the usual kind and epsilon.",
+    "If not, give the like of --norm rms,1e-6.",
+    option="norm",
+)
+_NO_SPREAD = Assumption(
+    "spread",
+    "Every output is an action.",
+    "If the second half is the spread (a std or scale), give --spread second-half; if not, --spread none.",
+    option="spread",
+)
+_NO_HEAD = Assumption(
+    "head",
+    "Actions are the raw output.",
+    "If they are squashed, clipped or chosen from it, give --head and --action-bounds; if not, "
+    "--head linear.",
+    option="head",
+)
+_NO_NORMALIZER = Assumption(
+    "normalizer",
+    "States reach the network as they are.",
+    "Give any normaliser that was kept elsewhere with --normalizer FILE, or confirm this with "
+    "--no-normalizer.",
+    option="normalizer",
+)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Plan:
+    """What a recogniser has found out about a file. It starts from the parts, and fills in what it can.
+
+    Attributes:
+        library: The name of the library that saved the file, or "".
+        parts: The network's layers, in order.
+        head_evidence: How the head is known. None means that the file doesn't show it.
+        normalizer_evidence: How the normaliser is known, or that there is none. None means that one may
+            have been kept elsewhere.
+        second_half: What the second half of the output is: more "actions", a "log-std", a "spread" in
+            another form, or "unknown".
+        custom_forward: Whether users write the forward pass, which may then do more than the tensors show.
+        rescales: Whether the library clips actions to ±1 and then stretches them to their bounds.
+        assumed: The recogniser's guesses, by kind. `build_policy` adds those that follow from the rest.
+    """
+
     library: str
     parts: Parts
     head: Head = field(default_factory=Head)
-    head_from: str | None = None  # None, if the file doesn't show how outputs become actions
+    head_evidence: str | None = None
+    is_critic: bool = False
     normalizer: Normalizer | None = None
-    normalizer_from: str | None = None  # None, if one may have been lost
-    second_half: str | None = None  # of the output: None, "maybe" a spread, a "spread" or a "log-std"
-    free_form: bool = False  # whether users write the forward pass themselves
-    rescales: bool = False  # whether actions are clipped to ±1 and then stretched to their bounds
-    doubts: dict[str, str] = field(default_factory=dict)  # by the option that settles each
+    normalizer_evidence: str | None = None
+    second_half: Literal["actions", "log-std", "spread", "unknown"] = "actions"
+    custom_forward: bool = False
+    rescales: bool = False
+    assumed: dict[str, Assumption] = field(default_factory=dict)
+
+    def set_head(self, head: Head, evidence: str) -> None:
+        """Record how the output becomes an action."""
+        self.head = head
+        self.head_evidence = evidence
+        self.is_critic = False
+
+    def set_critic(self, remark: str = "") -> None:
+        """Record that the output is a value. `remark` is added to the evidence."""
+        self.head_evidence = f"{CRITIC_HEAD}, {remark}" if remark else CRITIC_HEAD
+        self.is_critic = True
+        self.second_half = "actions"
+
+    def set_normalizer(self, normalizer: Normalizer | None, evidence: str | None) -> None:
+        self.normalizer = normalizer
+        self.normalizer_evidence = evidence
+
+    def assume(self, assumption: Assumption) -> None:
+        self.assumed[assumption.kind] = assumption
+
+    @property
+    def activation_places(self) -> list[Activate]:
+        return [part for part in flattened(self.parts) if isinstance(part, Activate)]
+
+    @property
+    def knows_activations(self) -> bool:
+        return all(place.own for place in self.activation_places)
+
+    def activation_assumption(self, fact: str) -> Assumption:
+        """Returns a guess about which layers have which activation."""
+        count = len(self.activation_places)
+        remedy = f"If not, give --activation a name or none for each of the {count}, with commas."
+        return Assumption("activations", fact, remedy, option="activation")
 
 
-def realise(plan: Plan, options: LoadOptions, file_format: str) -> Policy:
-    parts, head = plan.parts, plan.head
+def build_policy(plan: Plan, options: LoadOptions, file_format: str) -> Policy:
+    """Returns the policy, with its evidence and the assumptions that `options` don't settle."""
+    head = plan.head
     if options.head or options.action_bounds:
-        is_a_guess = head.discrete and "head" in plan.doubts
-        head = options.given_head(Head() if is_a_guess and not options.head else head)
-    network = build_network(parts, _activations(plan, options), options.skip_list)
-    second_half = plan.second_half if plan.second_half in ("spread", "log-std") else None
-    if options.spread is not None and not (plan.head_from or "").startswith(VALUE_ITSELF):
-        second_half = None if options.spread == "none" else second_half or "spread"
-    if second_half and head.kind != "beta":
-        network, head = split_off_spread(network, head, second_half == "log-std")
+        if head.discrete and "head" in plan.assumed and not options.head:
+            head = Head()  # Bounds show that the guess of discrete actions was wrong.
+        head = options.given_head(head)
+    network = build_network(plan.parts, _activations(plan, options), options.skip_list)
+
+    has_spread = plan.second_half in ("spread", "log-std")
+    if options.spread is not None and not plan.is_critic:
+        has_spread = options.spread == "second-half"
+    if has_spread and head.rule.outputs_per_action == 1:
+        network, head = split_off_spread(network, head, is_log_std=plan.second_half == "log-std")
     policy = Policy(network=network, normalizer=plan.normalizer, head=head)
-    if plan.rescales and head.kind == "clip" and not options.head:
-        policy = _stretched(policy)
-    own = [part.own is not None for part in flattened(parts) if isinstance(part, Activate)]
+    if plan.rescales and head.clips and not options.head:
+        policy = _stretched_to_bounds(policy)
+
+    head_is_given = head is not plan.head and bool(options.head or options.action_bounds)
+    activation_evidence = "the file" if plan.knows_activations else "given"
     evidence = {
         "format": f"{file_format} ({plan.library})" if plan.library else file_format,
-        "layers": " → ".join(layer.name for layer in dense_parts(parts)),
-        "activation": "none" if not own else "the file" if all(own) else "given",
-        "normalizer": plan.normalizer_from or "none in the file",
-        "head": "given"
-        if head is not plan.head and (options.head or options.action_bounds)
-        else plan.head_from or "not recorded: the raw output",
+        "layers": " → ".join(layer.name for layer in dense_parts(plan.parts)),
+        "activation": activation_evidence if plan.activation_places else "none",
+        "normalizer": plan.normalizer_evidence or "none in the file",
+        "head": "given" if head_is_given else plan.head_evidence or "not recorded: the raw output",
     }
-    doubts = _usual_doubts(plan, policy) | plan.doubts
-    assumptions = tuple(text for option, text in doubts.items() if text and not options.settles(option))
-    assumed = tuple(Assumption(text, text, "") for text in assumptions)
-    return replace(policy, info=PolicyInfo(evidence=evidence, assumed=assumed))
+    assumed = _general_assumptions(plan, policy) | plan.assumed
+    info = PolicyInfo(
+        evidence=evidence,
+        assumed=tuple(assumption for assumption in assumed.values() if not options.settles(assumption)),
+        is_critic=plan.is_critic and not head_is_given,
+        activation_is_given=not plan.knows_activations,
+    )
+    return replace(policy, info=info)
 
 
-def _stretched(policy: Policy) -> Policy:
-    """Clipping to ±1 and then rescaling is rescaling and then clipping to the bounds."""
-    head, network, last = policy.head, policy.network, policy.network.steps[-1]
+def _activations(plan: Plan, options: LoadOptions) -> list[Activation | None]:
+    """One name fills in the activations that the file lacks. A list replaces all but the learned ones."""
+    places = plan.activation_places
+    if plan.knows_activations and not options.lists_activations:
+        return [place.own for place in places]
+    options.require_activation("it doesn't record its activation")
+    given = options.activation_list
+    if len(given) == 1:
+        return [place.own or given[0] for place in places]
+    if places and len(given) != len(places):
+        raise PolicyError(f"give one activation, or one for each of the {len(places)} hidden layers.")
+    return [place.own if place.learned else activation for place, activation in zip(places, given)]
+
+
+def _stretched_to_bounds(policy: Policy) -> Policy:
+    """Fold the rescaling into the last layer: clipping to ±1 and then rescaling is the same in reverse."""
+    head = policy.head
+    *earlier, last = policy.network.steps
     low, high = (np.broadcast_to(np.asarray(bound), last.width) for bound in (head.low, head.high))
-    if not np.isfinite(np.r_[low, high]).all() or (low >= high).any():
+    if not np.isfinite([low, high]).all() or (low >= high).any():
         return policy
     half = (high - low) / 2
     terms = tuple(
         Term(source, half[:, None] * (np.eye(last.width) if weight is None else weight))
         for source, weight in last.terms
     )
-    output = replace(last, terms=terms, bias=half * last.bias + low + half)
+    stretched = replace(last, terms=terms, bias=half * last.bias + low + half)
     if head.log_std is not None:
         head = replace(head, log_std=head.log_std + np.log(half))
-    return replace(policy, network=replace(network, steps=(*network.steps[:-1], output)), head=head)
+    return replace(policy, network=replace(policy.network, steps=(*earlier, stretched)), head=head)
 
 
-def _activations(plan: Plan, options: LoadOptions) -> list[Activation | None]:
-    places = [part for part in flattened(plan.parts) if isinstance(part, Activate)]
-    if all(place.own for place in places) and not options.lists_activations:
-        return [place.own for place in places]
-    text = options.require_activation("it doesn't record its activation")
-    given = [None if name.strip().lower() == "none" else Activation.parse(name) for name in text.split(",")]
-    if len(given) == 1:
-        return [place.own or given[0] for place in places]
-    if places and len(given) != len(places):
-        raise PolicyError(f"give one activation, or one for each of the {len(places)} hidden layers.")
-    return [place.own if place.learned else each for place, each in zip(places, given)]
+def _general_assumptions(plan: Plan, policy: Policy) -> dict[str, Assumption]:
+    """The guesses that fill the gaps in a plan, whatever its library, by kind."""
+    assumptions = []
+    if plan.custom_forward:
+        layers = [part for part in plan.parts if isinstance(part, Dense)]
+        if layers and possible_skips([layers[0].weight.shape[1], *(len(layer.weight) for layer in layers)]):
+            assumptions.append(_NO_SKIPS)
+        if len(plan.activation_places) > 1:
+            assumptions.append(plan.activation_assumption("The activation follows every layer but the last."))
+        if any(isinstance(part, Norm | Scale) for part in flattened(plan.parts)):
+            assumptions.append(_USUAL_NORMS)
+    if plan.second_half == "unknown" and policy.network.n_outputs % 2 == 0 and not policy.head.discrete:
+        assumptions.append(_NO_SPREAD)
+    if plan.head_evidence is None:
+        assumptions.append(_NO_HEAD)
+    if plan.normalizer_evidence is None:
+        assumptions.append(_NO_NORMALIZER)
+    return {assumption.kind: assumption for assumption in assumptions}
 
 
-def _usual_doubts(plan: Plan, policy: Policy) -> dict[str, str]:
-    doubts, flat = {}, flattened(plan.parts)
-    n_hidden = sum(isinstance(part, Activate) for part in flat)
-    if plan.free_form and possible_skips(plan.parts):
-        doubts["skips"] = (
-            "There is no skip connection. Name any with --skips FROM:TO, or confirm this with --skips none."
-        )
-    if plan.free_form and n_hidden > 1:
-        doubts["activations"] = (
-            f"The activation follows every layer but the last. If not, give --activation a name or none for "
-            f"each of the {n_hidden}, with commas."
-        )
-    if plan.free_form and any(isinstance(part, Norm | Scale) for part in flat):
-        doubts["norm"] = (
-            "Its norms are of the usual kind and epsilon. If not, give the like of --norm rms,1e-6."
-        )
-    if plan.second_half == "maybe" and policy.network.n_outputs % 2 == 0 and not policy.head.discrete:
-        doubts["spread"] = (
-            "Every output is an action. If the second half is the spread (a std or scale), give "
-            "--spread second-half; if not, --spread none."
-        )
-    if plan.head_from is None:
-        doubts["head"] = (
-            "Actions are the raw output. If they are squashed, clipped or chosen from it, give --head and "
-            "--action-bounds; if not, --head linear."
-        )
-    if plan.normalizer_from is None:
-        doubts["normalizer"] = (
-            "States reach the network as they are. Give any normaliser that was kept elsewhere with "
-            "--normalizer FILE, or confirm this with --no-normalizer."
-        )
-    return doubts
-
-
-def possible_skips(parts: Parts) -> list[tuple[int, int]]:
-    """The pairs of layers whose widths would let a skip join them."""
-    layers = [part for part in parts if isinstance(part, Dense)]
-    widths = [layer.weight.shape[1] for layer in layers[:1]] + [len(layer.weight) for layer in layers]
+def possible_skips(widths: Sequence[int]) -> list[tuple[int, int]]:
+    """Returns the pairs of layers that a skip connection could join. `widths` starts with the input's."""
     return [
         (source, target)
-        for target in range(len(widths))
-        for source in range(max(0, target - 4), target)
-        if widths[source] == widths[target]
+        for source, target in combinations(range(len(widths)), 2)
+        if widths[source] == widths[target] and target - source <= _LONGEST_SKIP
     ]

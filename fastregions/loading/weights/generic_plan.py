@@ -1,0 +1,142 @@
+"""Plan a network that users wrote themselves: a chain of dense layers, and whatever the tensors add."""
+
+from typing import NamedTuple
+
+from ...errors import NotAPolicyError, PolicyError
+from ...policy.assumption import Assumption
+from ...policy.head import Head
+from .chain_choice import choose_chain
+from .chains import Chain, is_spread, role, unevenly_numbered_stem, words
+from .leftover_tensors import refuse_leftovers, refuse_unmappable, take_log_std
+from .norm_placement import chain_parts
+from .parts import Dueling, Parts
+from .plan import Plan
+from .saved_weights import SavedWeights
+
+_ACTOR_WORDS = {"actor", "pi", "mu", "mean", "logits"}  # Not "policy": a Q network is often `policy_net`.
+_NO_QUANTILES = Assumption(
+    "quantiles",
+    "Its outputs are left as they are, though they may be several quantiles for each action.",
+    "To average them, load the whole archive or the live model. Confirm with --check FILE.",
+)
+_ADVANTAGES_ALONE = Assumption(
+    "dueling",
+    "Its outputs are the advantages alone, as no one value stream goes with them. They give the same choice "
+    "as Q-values, but fewer regions.",
+    "Confirm this with --check FILE.",
+)
+_USUAL_DUELING = Assumption(
+    "dueling", "Its streams join as Q = V + A − mean(A).", "Confirm this with --check FILE."
+)
+
+
+class ChosenNetwork(NamedTuple):
+    """The wanted chain and the file's others. A recogniser takes its own tensors, then calls `plan`."""
+
+    weights: SavedWeights
+    chain: Chain
+    others: list[Chain]
+    by_shape: bool
+
+    @property
+    def is_critic(self) -> bool:
+        return self.weights.options.wants_critic or role(self.chain[-1].name) == "value"
+
+    def plan(self, library: str = "", activate_last: bool = False) -> Plan:
+        """Returns the chain's plan. Any tensor that is left over and might be a part of it is refused."""
+        weights, chain = self.weights, self.chain
+        stem = unevenly_numbered_stem(chain)
+        if stem and not weights.options.lists_activations:
+            raise PolicyError(
+                f"the layers of '{stem}' are numbered unevenly, so some may lack an activation between them. "
+                f"Give --activation a name or none for each of the {len(chain) - 1}, with commas."
+            )
+        log_std = take_log_std(weights, chain)
+        value_stream = None if self.is_critic else self._value_stream()
+        if value_stream:
+            parts = self._dueling_parts(value_stream)
+        else:
+            parts = _joined(chain_parts(weights, chain, activate_last))
+        refuse_leftovers(weights, chain)
+        if self.by_shape and not value_stream:
+            fact = (
+                f"The actor ends in '{chain[-1].name}', and the other network is its critic, as their shapes "
+                "suggest."
+            )
+            remedy = "If not, give --network; if they are dueling streams, --network dueling."
+            weights.assume(Assumption("network", fact, remedy, option="network"))
+        if any("quantile" in word for word in words(chain[-1].name)):
+            weights.assume(_NO_QUANTILES)
+
+        plan = Plan(library, parts, custom_forward=True, assumed=dict(weights.assumed))
+        if self.is_critic:
+            plan.set_critic()
+            return plan
+        plan.head = Head(log_std=log_std)
+        has_spread = log_std is not None or any(is_spread(other[-1].name) for other in self.others)
+        if not has_spread and not value_stream:
+            plan.second_half = "unknown"
+        return plan
+
+    def _value_stream(self) -> Chain | None:
+        """In a dueling network, V is a part of the policy although it is named like a critic."""
+        network = self.weights.options.network
+        if role(network or "") == "advantage":
+            return None
+        streams = [other for other in self.others if _may_be_value_stream(other, self.chain)]
+        if len(streams) == 1 and (network == "dueling" or _has_advantages(self.chain)):
+            return streams[0]
+        if network == "dueling":
+            raise PolicyError(
+                "it has no one value stream to go with its advantages. Pass the live module to "
+                "load_policy, or export it to ONNX."
+            )
+        if _has_advantages(self.chain):
+            self.weights.assume(_ADVANTAGES_ALONE)
+        elif streams and not _ACTOR_WORDS & {word for layer in self.chain for word in words(layer.name)}:
+            fact = f"'{streams[0][-1].name}' is a critic."
+            remedy = "If it is a dueling stream, give --network dueling."
+            self.weights.assume(Assumption("network", fact, remedy, option="network"))
+        return None
+
+    def _dueling_parts(self, value_stream: Chain) -> Parts:
+        advantages = chain_parts(self.weights, self.chain)
+        values = chain_parts(self.weights, value_stream)
+        self.weights.assume(_USUAL_DUELING)
+        # Each list has the input's parts first, and then each layer's.
+        n_shared = 1 + sum(ours.name == theirs.name for ours, theirs in zip(self.chain, value_stream))
+        streams = Dueling(_joined(advantages[n_shared:]), _joined(values[n_shared:]))
+        return [*_joined(advantages[:n_shared]), streams]
+
+
+def _has_advantages(chain: Chain) -> bool:
+    return any(role(layer.name) == "advantage" for layer in chain)
+
+
+def _may_be_value_stream(chain: Chain, advantages: Chain) -> bool:
+    if chain[0].container != advantages[0].container or chain[0].n_inputs != advantages[0].n_inputs:
+        return False
+    if _has_advantages(chain):
+        return False
+    last = chain[-1]
+    if role(last.name) is None:
+        return not is_spread(last.name) and last.n_outputs < advantages[-1].n_outputs
+    return role(last.name) == "value"
+
+
+def _joined(layers: list[Parts]) -> Parts:
+    return [part for layer in layers for part in layer]
+
+
+def choose_network(weights: SavedWeights, within: str = "") -> ChosenNetwork:
+    """Returns the network that the user named, or else the actor. `within` is the prefix known to hold it."""
+    network = None if weights.options.network == "dueling" else weights.options.network
+    try:
+        if not weights.layers:
+            raise NotAPolicyError(
+                "it holds no dense layers (2-D tensors named like `0.weight` or `W0`). Name a policy."
+            )
+        return ChosenNetwork(weights, *choose_chain(list(weights.layers.values()), network, within))
+    except PolicyError:
+        refuse_unmappable(weights)  # Recurrence or a convolution would be the true cause.
+        raise
