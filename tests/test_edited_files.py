@@ -9,7 +9,7 @@ import pytest
 from support import SQUARE, lines_policy, random_policy
 
 import fastregions as fr
-from fastregions.mapping import PolygonGrid, paint_grid
+from fastregions.kernels.raster.label_grids import PolygonGrid, paint_grid
 
 EPOCH = "epochs/000000"
 

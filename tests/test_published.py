@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -28,12 +29,25 @@ MISSING = {
     "torch-named-network.pt": {"head": "linear"},
     "torch-hidden-skip.pt": {"activation": "relu,relu,none", "skips": "1:3"},
 }
+# An entry's expected values are actions, except for these, whose libraries gave Q-values.
+Q_VALUES = {"cleanrl-pqn.pt", "tianshou-dueling.pt", "dueling-dqn.pth", "keras-cartpole.h5"}
+SETTLED = [
+    path for path, entry in ENTRIES.items() if path.name in MISSING or not {"doubt", "refusal"} & set(entry)
+]
 
 
-def is_right(policy, entry):
-    expected = np.array(entry["expected"])
-    readings = (each(entry["states"]).reshape(len(expected), -1) for each in (policy.act, policy.output))
-    return any(each.shape == expected.shape and abs(each - expected).max() < 1e-3 for each in readings)
+def agree(values, expected):
+    values, expected = (np.reshape(rows, (len(rows), -1)) for rows in (values, expected))
+    return values.shape == expected.shape and abs(values - expected).max() < 1e-3
+
+
+def is_right(policy, path):
+    states, expected = ENTRIES[path]["states"], ENTRIES[path]["expected"]
+    if path.name in Q_VALUES:
+        return agree(policy.output(states), expected) and agree(
+            policy.act(states), np.argmax(expected, axis=1)
+        )
+    return agree(policy.act(states), expected)
 
 
 @pytest.mark.parametrize("path", ENTRIES, ids=lambda path: path.name)
@@ -44,9 +58,18 @@ def test_right_or_doubted_or_refused(path, tmp_path):
             fr.load_policy(path, **entry["options"])
         return
     policy = fr.load_policy(path, **entry["options"])
-    assert is_right(policy, entry) or re.search(entry["doubt"], " ".join(policy.info.assumptions))
+    is_doubted = "doubt" in entry and re.search(entry["doubt"], " ".join(policy.info.assumptions))
+    assert is_right(policy, path) or is_doubted
     if path.name in MISSING:
-        assert is_right(fr.load_policy(path, **entry["options"] | MISSING[path.name]), entry)
         np.savez(tmp_path / "c.npz", states=entry["states"], actions=entry["expected"])
         with pytest.raises(fr.PolicyError, match="It agrees with"):
             fr.load_policy(path, **entry["options"], check=tmp_path / "c.npz")
+
+
+@pytest.mark.parametrize("path", SETTLED, ids=lambda path: path.name)
+def test_only_the_right_head_passes(path):
+    policy = fr.load_policy(path, **ENTRIES[path]["options"] | MISSING.get(path.name, {}))
+    assert is_right(policy, path)
+    for head in (fr.Head("linear"), fr.Head("tanh"), fr.Head("argmax")):
+        if head.rule.ending != policy.head.rule.ending:
+            assert not is_right(replace(policy, head=head), path)

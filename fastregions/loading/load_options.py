@@ -135,9 +135,9 @@ class LoadOptions:
         return "," in (self.activation or "")
 
     @property
-    def activation_list(self) -> list[Activation | None]:
+    def given_activations(self) -> list[Activation | None]:
         """The parsed value of `activation`, with None for each "none"."""
-        names = [] if self.activation is None else self.activation.split(",")
+        names = self.activation.split(",") if self.activation else []
         return [None if name.strip().lower() == "none" else Activation.parse(name) for name in names]
 
     @property
@@ -216,8 +216,8 @@ class LoadOptions:
 
     def warn_of_ignored(self, policy: Policy, name: str) -> None:
         """Warn of each option that was ignored, because the file `name` records something else."""
-        if self.activation and policy.hidden and not policy.info.activation_is_given:
-            unused = set(self.activation_list) - {None, *policy.activations}
+        if policy.hidden and not policy.info.activation_is_given:
+            unused = set(self.given_activations) - {None, *policy.activations}
             if unused:
                 _log.warning("%s: it records %s, so --activation is ignored.", name, policy.activation)
         if self.head and self.head != policy.head.kind:

@@ -168,7 +168,7 @@ def _activations(plan: Plan, options: LoadOptions) -> list[Activation | None]:
     if plan.knows_activations and not options.lists_activations:
         return [place.own for place in places]
     options.require_activation("it doesn't record its activation")
-    given = options.activation_list
+    given = options.given_activations
     if len(given) == 1:
         return [place.own or given[0] for place in places]
     if places and len(given) != len(places):
