@@ -12,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from support import SQUARE, datasets, random_layers, save_npz
 
 import fastregions as fr
@@ -37,6 +36,8 @@ def in_this_process(monkeypatch):
 
 
 def test_a_mixed_tree(tmp_path, cli):
+    import torch  # Workers import this module to unpickle its tasks, and needn't wait for torch.
+
     tree, out = tmp_path / "in", tmp_path / "in/out"
     for seed, name in enumerate(
         ["a/model_9.npz", "a/model_10.npz", "b/model_9.npz", "b/=é [1].npz", "b/final.npz"]

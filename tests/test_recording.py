@@ -84,11 +84,11 @@ LOOP = """
 import sys, torch, fastregions as fr
 torch.manual_seed(0)
 net = torch.nn.Sequential(torch.nn.Linear(2, 9), torch.nn.ReLU(), torch.nn.Dropout(), torch.nn.Linear(9, 1))
-optimizer = torch.optim.SGD(net.parameters(), 0.1)
 with fr.MapRecorder(sys.argv[1], fr.Window((-1, 1), (-1, 1)), 40, append=True) as recorder:
     for epoch in range(int(sys.argv[2]), 10**6):
         net(torch.randn(8, 2)).square().mean().backward()
-        optimizer.step()
+        for parameter in net.parameters():  # SGD by hand, since torch.optim takes seconds to import
+            parameter.data -= 0.1 * parameter.grad
         print(epoch, recorder.add(net, epoch).n_regions, net.training, flush=True)
 """
 
