@@ -23,6 +23,8 @@ from fastregions.measure.transitions import PATH_MEASURES
 
 ARCHIVE = Path(__file__).parent / "archive"
 MAP_FLAGS = ["--activation", "relu", "--x", -1, 1, "--y", -1, 1, "--resolution", 16]
+# Released names that are gone, or that take other arguments. CHANGELOG.md gives the upgrade step of each.
+REMOVED = {"Policy"}  # Its constructor took layers and activations, as `Policy.from_layers` does.
 
 
 def released(name, version=1):
@@ -32,6 +34,8 @@ def released(name, version=1):
 def test_every_name_and_argument():
     today = python_surface()
     for name, before in released("python").items():
+        if name in REMOVED:
+            continue
         assert name in today
         if before is None:
             continue

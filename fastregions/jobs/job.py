@@ -255,9 +255,7 @@ class _JobRunner:
         def bands() -> Iterator[Band]:
             if options.size:
                 _, height = options.size
-                for first_row, chunks in mapping.deflate_grid(
-                    partition.grid, partition.label_type, self._threads, region_map.pixel_counts
-                ):
+                for first_row, chunks in partition.deflated_bands(self._threads, region_map.pixel_counts):
                     yield first_row, chunks
                     part_of(progress, 1, 2)(first_row / height)
 

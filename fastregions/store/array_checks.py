@@ -6,9 +6,10 @@ must pass here before it reaches them or a user. The reader reports each ValueEr
 
 import numpy as np
 
-from ..regions.polygons import Polygons, in_parts, next_corners, unit_coordinates
+from ..regions.outlines import unit_coordinates
 from ..space.window import Window
 from ..support.arrays import Array
+from ..support.polygons import Polygons, in_parts, next_corners
 
 _ROWS_AT_ONCE = 1 << 14
 

@@ -17,12 +17,12 @@ from ..episodes.trajectories import Trajectories
 from ..errors import DataError, MissingEpochError, PolicyError, SettingsError
 from ..policy.policy import Policy
 from ..policy.record import from_record
-from ..regions.polygons import Polygons
 from ..regions.region_map import RegionMap
 from ..space.window import Window, n_dimensions, require_fit, stored_window
 from ..support import notebook_views
 from ..support.arrays import Array
 from ..support.file_faults import raising
+from ..support.polygons import Polygons
 from . import hdf5
 from .array_checks import check_patterns, check_pixel_counts, check_polygons, require
 

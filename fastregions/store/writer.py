@@ -24,6 +24,9 @@ from ..version import __version__
 from . import hdf5
 from .chunks import deflate_array
 
+_POLYGON_ARRAYS = ("vertices", "offsets", "areas")
+_TRAJECTORY_ARRAYS = ("states", "offsets", "actions", "rewards", "deterministic")
+
 
 def snapshot_of(path: Path) -> Path:
     """Where `resumable_file` keeps the finished epochs of a map file that is itself unfinished."""
@@ -189,10 +192,10 @@ def _write_tables(group: hdf5.Hdf5Group, region_map: RegionMap, fingerprint: str
     record = to_record(region_map.policy)
     description = np.array(record.description.encode())
     hdf5.add_arrays(hdf5.add_group(group, "policy"), record.arrays | {"description": description})
-    for name, part in (("polygons", region_map.polygons), ("trajectories", region_map.trajectories)):
+    for name, array_names in (("polygons", _POLYGON_ARRAYS), ("trajectories", _TRAJECTORY_ARRAYS)):
+        part = getattr(region_map, name)
         if part is not None:
-            arrays = {entry.name: getattr(part, entry.name) for entry in fields(part)}
-            hdf5.add_arrays(hdf5.add_group(group, name), arrays)
+            hdf5.add_arrays(hdf5.add_group(group, name), {key: getattr(part, key) for key in array_names})
 
 
 def save_maps(
