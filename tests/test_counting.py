@@ -1,4 +1,4 @@
-"""Counts that need no window: the whole plane, and paths."""
+"""Counts that need no window: of the regions of the whole plane, and of those along a path."""
 
 from unittest import mock
 
@@ -45,9 +45,8 @@ def test_special_lines(lines, count):
 def test_deep_networks_against_a_vast_rational_box(hidden, seed, make, clip, bias):
     layers, scaling = make(hidden, seed, bias=bias), ([5.0, -1.0], [2.0, 0.5], clip)
     expected = oracles.rational_regions(layers, (-1e40, 1e40), (-1e40, 1e40), scaling=scaling)
-    assert fr.count_regions(fr.Policy.from_layers(layers, normalizer=fr.Normalizer(*scaling))) == len(
-        expected
-    )
+    policy = fr.Policy.from_layers(layers, normalizer=fr.Normalizer(*scaling))
+    assert fr.count_regions(policy) == len(expected)
 
 
 @pytest.mark.parametrize("policy", [random_policy([4], inputs=3), random_policy([4], activation="tanh")])

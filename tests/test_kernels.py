@@ -1,4 +1,4 @@
-"""Both kernels against the oracles, on ordinary networks and on every known trap."""
+"""The exact and sampling kernels against the oracles, on ordinary networks and on every known trap."""
 
 import math
 
@@ -13,6 +13,7 @@ import fastregions as fr
 from fastregions.kernels import buffers
 from fastregions.kernels.exact import cell_stack, square_driver
 from fastregions.kernels.sampling import sampling_driver
+from fastregions.support.polygons import Polygons, in_parts, join_polygons, subset
 
 seeds = st.integers(0, 10**6)
 shapes = st.lists(st.integers(1, 6), min_size=1, max_size=3)
@@ -20,6 +21,7 @@ grids = st.tuples(st.integers(1, 40), st.integers(1, 40))
 
 
 def check_both(layers, window=SQUARE, size=(33, 21), slope=0.0, scaling=None):
+    """Map a network by both methods, and compare with its regions in rational arithmetic."""
     activation = f"leaky_relu:{slope}" if slope else "relu"
     policy = fr.Policy.from_layers(layers, activation, normalizer=scaling and fr.Normalizer(*scaling))
     expected = oracles.rational_regions(layers, window.x, window.y, slope, scaling)
@@ -92,10 +94,9 @@ def test_untrained_networks_are_fans_of_wedges(hidden):
 @given(seeds, st.sampled_from([1.0, 1e9]))
 def test_nothing_is_invented_behind_a_dead_layer(seed, size):
     layers = random_layers([4, 2, 5, 3], seed, bias=0)
-    layers[0] = (
-        layers[0][0] * [[size], [1], [1], [1]],
-        -abs(random_layers([4], seed)[0][1]) * [size, 1, 1, 1],
-    )
+    sizes = np.array([size, 1, 1, 1])
+    negative_bias = -abs(random_layers([4], seed)[0][1])
+    layers[0] = (layers[0][0] * sizes[:, None], negative_bias * sizes)
     policy = fr.Policy.from_layers(layers)
     expected = oracles.rational_regions(layers, SQUARE.x, SQUARE.y)
     found = {row.tobytes() for row in fr.map_regions(policy, SQUARE, None).patterns}
@@ -182,8 +183,9 @@ def test_sign_cells(name, reach, scaling, caplog):
 def assert_identical(first, second):
     for name in ("patterns", "labels", "pixel_counts"):
         assert np.array_equal(getattr(first, name), getattr(second, name))
-    for name in ("vertices", "offsets", "areas") if first.polygons else ():
-        assert np.array_equal(getattr(first.polygons, name), getattr(second.polygons, name))
+    if first.polygons:
+        for name in ("vertices", "offsets", "areas"):
+            assert np.array_equal(getattr(first.polygons, name), getattr(second.polygons, name))
 
 
 CASES = [("relu", "exact"), ("relu", "sample"), ("tanh", "sample")]
@@ -228,3 +230,20 @@ def test_affine_laws_give_the_output(activation):
     gains, offsets = m.affine_law()
     np.testing.assert_allclose(np.einsum("rod,rd->ro", gains, states) + offsets, expected, atol=1e-12)
     assert np.allclose(m.affine_law(3)[0], gains[3]) and m.locate(states).tolist() == list(range(m.n_regions))
+
+
+@given(st.lists(st.integers(3, 7), min_size=1, max_size=9), st.integers(1, 4), st.booleans())
+@settings(max_examples=20)
+def test_polygons_are_chosen_sliced_and_joined_as_lists_are(sizes, part_size, are_pieces):
+    rng = np.random.default_rng(0)
+    outlines = [rng.normal(size=(size, 2)) for size in sizes]
+    vertices, areas = np.concatenate(outlines), rng.random(len(sizes))
+    extras = (-vertices, np.tile(areas[:, None, None], (1, 4, 2))) if are_pieces else ()
+    polygons = Polygons(vertices, np.cumsum([0, *sizes]), areas, *extras)
+    chosen = rng.integers(len(sizes), size=6)
+    rebuilt = join_polygons(list(in_parts(subset(polygons, chosen), part_size)))
+    assert [outline.tolist() for outline in rebuilt] == [outlines[number].tolist() for number in chosen]
+    assert np.array_equal(rebuilt.areas, areas[chosen])
+    if are_pieces:
+        assert np.array_equal(rebuilt.normals, -rebuilt.vertices)
+        assert np.array_equal(rebuilt.values[:, 3, 1], rebuilt.areas)

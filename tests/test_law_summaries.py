@@ -1,4 +1,4 @@
-"""What pictures use of the laws is the same by either route."""
+"""For large maps, pictures get each region's law by cutting again. It must be the network's own."""
 
 import numpy as np
 import pytest

@@ -14,6 +14,7 @@ from support import SQUARE, lines_policy, random_layers, random_policy, save_npz
 import fastregions as fr
 import fastregions.episodes.gym
 from fastregions.episodes.physics import PHYSICS
+from fastregions.policy.head_kinds import HEAD_KINDS, HeadKind
 
 A, B = np.array([[1, 0.25], [0, 1]]), np.array([[0.03125], [0.25]])
 GAIN, CLIP = np.array([[-0.5, -0.75]]), fr.Head("clip", -1, 1)
@@ -45,9 +46,8 @@ def kinds(loop):
 def test_a_saturated_linear_controller(dynamics):
     policy = saturated_controller([2.0, 0.0])
     loop = fr.closed_loop(policy, dynamics, WIDE)
-    assert kinds(loop) == [("stable focus", True, [2, 0])] and loop.equilibria[0].exact == (
-        dynamics is not as_function
-    )
+    assert kinds(loop) == [("stable focus", True, [2, 0])]
+    assert loop.equilibria[0].exact == (dynamics is not as_function)
     np.testing.assert_allclose(
         np.sort(loop.equilibria[0].eigenvalues), np.sort(np.linalg.eigvals(A + B @ GAIN)), atol=1e-7
     )
@@ -106,9 +106,8 @@ def test_a_line_of_equilibria_is_one_and_never_stable(dynamics):
 def test_an_area_of_equilibria():
     clamp = fr.Policy.from_layers([(np.eye(2), None), (np.eye(2), None)], "hardtanh")
     (area,) = fr.closed_loop(clamp, None, WIDE).equilibria
-    assert (area.kind, area.stable) == ("area", None) and abs(
-        np.concatenate(area.extent)
-    ).max() == pytest.approx(1)
+    assert (area.kind, area.stable) == ("area", None)
+    assert abs(np.concatenate(area.extent)).max() == pytest.approx(1)
 
 
 @pytest.mark.parametrize(
@@ -153,10 +152,8 @@ def covered(polygons, points):
 @pytest.mark.parametrize("kind", ["clip", "linear", "discrete", "network", "alone"])
 def test_reaching_agrees_with_simulation(kind, steps):
     options = {"normalizer": fr.Normalizer([1, 0], [3, 2], 1.8)}
-    policy, dynamics = (
-        random_policy([7, 6], 3, head=CLIP if kind == "clip" else "linear", **options),
-        (A, B, [0.1, 0]),
-    )
+    policy = random_policy([7, 6], 3, head=CLIP if kind == "clip" else "linear", **options)
+    dynamics = (A, B, [0.1, 0])
     if kind == "discrete":
         policy, dynamics = random_policy([7], 4, outputs=3, head="argmax", **options), (A, B, -B.ravel())
     elif kind == "network":
@@ -166,10 +163,8 @@ def test_reaching_agrees_with_simulation(kind, steps):
     elif kind == "alone":
         policy, dynamics = random_policy([7, 6], 5, outputs=2, **options), None
     window = replace(WIDE, axes=(1, 0))
-    loop, points = (
-        fr.closed_loop(policy, dynamics, window),
-        np.random.default_rng(0).uniform([-6, -3], [5, 4], (5000, 2)),
-    )
+    loop = fr.closed_loop(policy, dynamics, window)
+    points = np.random.default_rng(0).uniform([-6, -3], [5, 4], (5000, 2))
     states = window.states(points)
     for _ in range(steps):
         states = loop.step(states)
@@ -191,12 +186,15 @@ def test_reaching_against_rational_arithmetic(seed):
             z = oracles.rational_dense(*layers[1], hidden * positive(hidden), one)
             half = Fraction(1, 2) * one
             above, below = positive(np.r_[z - half, -z - half])
-            action = half[None] if above else -half[None] if below else z
+            action = z
+            if above or below:
+                action = half[None] if above else -half[None]
             states = oracles.rational_dense(np.c_[A, B], np.zeros(2), np.r_[states, action], one)
         positive(oracles.rational_dense(*box, states, one))
 
     cells = oracles.rational_regions_of(loop, SQUARE.x, SQUARE.y)
-    expected = [area for key, area in cells.items() if np.unpackbits(np.frombuffer(key, "u1"))[15:19].all()]
+    in_box = slice(15, 19)  # each step has three bits for its units and two for its clip
+    expected = [area for key, area in cells.items() if np.unpackbits(np.frombuffer(key, "u1"))[in_box].all()]
     policy = fr.Policy.from_layers(layers, head=fr.Head("clip", -0.5, 0.5))
     found = fr.closed_loop(policy, (A, B), SQUARE).reaching(
         0.75 * np.array([(1, 1), (1, -1), (-1, 1), (-1, -1)]), 3
@@ -212,22 +210,25 @@ def test_a_deadbeat_loop_invents_no_pieces():
 
 @pytest.mark.parametrize("env_id", PHYSICS)
 def test_our_physics_is_gymnasiums_step_for_step(env_id):
-    env, physics, n_ends = gymnasium.make(env_id), PHYSICS[env_id], 0
+    env, physics = gymnasium.make(env_id), PHYSICS[env_id]
     assert env.spec.max_episode_steps == physics.episode_steps
     env.action_space.seed(0)
     state = env.reset(seed=0)[0]
+    transitions = []
     for step in range(3000):
         action = env.action_space.sample()
         if step % 5:  # pushing along the velocity reaches the walls and the limits
-            action = (
-                2 * int(state[-1] >= 0) if physics.n_options else np.float32([3 if state[-1] >= 0 else -3])
-            )
-        ours = physics.step(state[None].astype(float), np.reshape(action, (1, 1)).astype(float))
-        state, reward, terminated, _, _ = env.step(action)
-        np.testing.assert_allclose([*ours.states[0], ours.rewards[0]], [*state, reward], rtol=1e-5, atol=2e-6)
-        assert ours.terminated[0] == terminated
-        state, n_ends = env.reset()[0] if terminated else state, n_ends + terminated
-    assert (n_ends > 0) == ("Car" in env_id)
+            direction = 1 if state[-1] >= 0 else -1
+            action = 1 + direction if physics.n_options else np.float32([3 * direction])
+        following, reward, terminated, _, _ = env.step(action)
+        transitions.append((state.copy(), np.reshape(action, 1), following.copy(), reward, terminated))
+        state = env.reset()[0] if terminated else following
+    states, actions, following, rewards, terminated = (np.array(column, float) for column in zip(*transitions))
+    ours = physics.step(states, actions)
+    np.testing.assert_allclose(ours.states, following, rtol=1e-5, atol=2e-6)
+    np.testing.assert_allclose(ours.rewards, rewards, rtol=1e-5, atol=2e-6)
+    assert np.array_equal(ours.terminated, terminated)
+    assert terminated.any() == ("Car" in env_id)
 
 
 def test_outcomes_match_gymnasiums_episodes():
@@ -239,11 +240,8 @@ def test_outcomes_match_gymnasiums_episodes():
         env.unwrapped.state, steps, over = (outcomes.x[column], outcomes.y[row]), 0, False
         while not over:
             steps, over = steps + 1, env.step(pump.act([env.unwrapped.state])[0])[2]
-        assert (
-            (outcomes.basin[row, column], outcomes.time[row, column])
-            == (-2, steps)
-            == (-2, -outcomes.returns[row, column])
-        )
+        assert outcomes.basin[row, column] == -2
+        assert outcomes.time[row, column] == steps == -outcomes.returns[row, column]
 
 
 def test_the_real_pendulum_is_held_upright(agents):
@@ -307,6 +305,7 @@ def linear(gains, bias=None, head="linear"):
 
 
 def both_ways(policy, dynamics, window):
+    """The exact loop, and the same one with its dynamics hidden in a function."""
     exact = fr.closed_loop(policy, dynamics, window)
     return exact, fr.closed_loop(policy, lambda s, a: exact.flow.dynamics.step(s, a).states, window)
 
@@ -314,8 +313,10 @@ def both_ways(policy, dynamics, window):
 @pytest.mark.parametrize("sides", [(1, 50), (1, 100), (100, 1), (1, 1e6), (3e-4, 3e3)])
 def test_an_elongated_window_changes_no_equilibrium(sides):
     window = fr.Window(*((-side, side) for side in sides))
-    for loop in both_ways(linear(GAIN, head=CLIP), (A, B), window)[: 1 + (max(sides) <= 100)]:
-        assert kinds(loop) == [("stable focus", True, [0, 0])]
+    exact, numerical = both_ways(linear(GAIN, head=CLIP), (A, B), window)
+    assert kinds(exact) == [("stable focus", True, [0, 0])]
+    if max(sides) <= 100:
+        assert kinds(numerical) == kinds(exact)
 
 
 AWAY = np.array([[np.cos(angle), np.sin(angle)] for angle in (0.2, 2.3, 4.4)])
@@ -340,17 +341,24 @@ def test_a_whole_line_that_slides():
         linear([0, -1], head="binary"), ([[1, 0.1], [0, 1]], [0.01, 0.2], [-0.005, -0.1]), SQUARE
     ):
         (line,) = loop.equilibria
-        assert line.kind == "sliding" and np.ptp(np.concatenate(line.extent), axis=0) == pytest.approx(
-            [2, 0], abs=0.05
-        )
+        assert line.kind == "sliding"
+        assert np.ptp(np.concatenate(line.extent), axis=0) == pytest.approx([2, 0], abs=0.05)
 
 
 def test_a_slow_drift_is_still_moving_and_a_tie_is_told(caplog):
     assert fr.closed_loop(linear([0, 0]), (np.eye(2), B, [3e-4, 0]), SQUARE).simulate(4).shares == {-1: 1.0}
-    loop, quarter = (
-        fr.closed_loop(linear([0, 0]), (np.eye(2) / 2, B), SQUARE),
-        [(0, 0), (1, 0), (1, 1), (0, 1)],
-    )
+    loop = fr.closed_loop(linear([0, 0]), (np.eye(2) / 2, B), SQUARE)
+    quarter = [(0, 0), (1, 0), (1, 1), (0, 1)]
     assert loop.reaching(quarter, 30).areas.sum() == pytest.approx(1) and not caplog.text
     loop.reaching(quarter, 44)
     assert "within rounding of the target's edge" in caplog.text
+
+
+def test_a_new_head_needs_only_its_entry_in_the_table(monkeypatch):
+    softsign = HeadKind("rescale", formula=lambda m, z: z / (1 + abs(z)), saturates_at=99.0)
+    monkeypatch.setitem(HEAD_KINDS, "softsign", softsign)
+    policy = linear([198, 0], head="softsign")  # within 1% of a limit where |x| is over a half
+    law = fr.control_law(fr.map_regions(policy, SQUARE, None))
+    assert law.saturated_share == pytest.approx(0.5)
+    np.testing.assert_allclose(law.K[:, 0], [[198, 0]] * 3)
+    assert not fr.closed_loop(policy, (A, B), SQUARE).exact
