@@ -92,7 +92,9 @@ def large_grids(scratch: Path, quick: bool) -> Iterator[Row]:
         size = file["epochs/000000/labels"].id.get_storage_size() / 1e6
         peer_size = peer_file["labels"].id.get_storage_size() / 1e6
     peer = f"h5py gzip 4 {peer_size:.2f} MB"
-    yield Row("Size of those labels", f"{size:.2f} MB", peer, size / peer_size, must=1.5, goal=1, at_most=True)
+    yield Row(
+        "Size of those labels", f"{size:.2f} MB", peer, size / peer_size, must=1.5, goal=1, at_most=True
+    )
 
     ours, _ = timed(partial(fr.save_maps, scratch / "m.h5", m, force=True))
     yield Row("Writing 16384² from memory (`save_maps`)", seconds(ours), gzip_time, theirs / ours, must=5)
@@ -121,4 +123,6 @@ def threads_and_memory(scratch: Path, quick: bool) -> Iterator[Row]:
     yield Row("Two threads, 4x256 exact", ours, f"one thread {seconds(one)}", one / two, must=1.7, goal=1.95)
 
     _, peak = process([sys.executable, "-c", "from common import *; fr.map_regions(*network('4x256'), None)"])
-    yield Row("Peak memory, 4x256 exact, whole process", "", "", peak, " MiB", must=600, goal=300, at_most=True)
+    yield Row(
+        "Peak memory, 4x256 exact, whole process", "", "", peak, " MiB", must=600, goal=300, at_most=True
+    )

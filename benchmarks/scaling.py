@@ -8,7 +8,7 @@ from common import baseline, network, regioncam_count, timed
 from matplotlib.axes import Axes
 
 import fastregions as fr
-from fastregions.draw.sheet import new_figure, save_figure
+from fastregions.draw.figure_layout import new_figure, save_figure
 from fastregions.draw.style import Paper
 
 COLORS = {"exact": "C0", "sample": "C1", "baseline": "0.4", "regioncam": "C3"}
@@ -26,7 +26,12 @@ def _against_pixels(ax: Axes) -> None:
         calls = [partial(fr.map_regions, policy, window, side, method) for side in sides]
         _draw(ax, method, [side**2 for side in sides], calls)
     sides = [side for side in sides if side <= 2048]  # the baseline is too slow for more
-    _draw(ax, "baseline", [side**2 for side in sides], [partial(baseline, policy, window, side) for side in sides])
+    _draw(
+        ax,
+        "baseline",
+        [side**2 for side in sides],
+        [partial(baseline, policy, window, side) for side in sides],
+    )
     ax.set(xlabel="pixels", title="2x32")
 
 

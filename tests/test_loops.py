@@ -12,8 +12,8 @@ import shapely
 from support import SQUARE, lines_policy, random_layers, random_policy, save_npz
 
 import fastregions as fr
-import fastregions.episodes.gym
-from fastregions.episodes.physics import PHYSICS
+import fastregions.episodes.gym_environments
+from fastregions.episodes.known_environments import PHYSICS
 from fastregions.policy.head_kinds import HEAD_KINDS, HeadKind
 
 A, B = np.array([[1, 0.25], [0, 1]]), np.array([[0.03125], [0.25]])
@@ -223,7 +223,9 @@ def test_our_physics_is_gymnasiums_step_for_step(env_id):
         following, reward, terminated, _, _ = env.step(action)
         transitions.append((state.copy(), np.reshape(action, 1), following.copy(), reward, terminated))
         state = env.reset()[0] if terminated else following
-    states, actions, following, rewards, terminated = (np.array(column, float) for column in zip(*transitions))
+    states, actions, following, rewards, terminated = (
+        np.array(column, float) for column in zip(*transitions)
+    )
     ours = physics.step(states, actions)
     np.testing.assert_allclose(ours.states, following, rtol=1e-5, atol=2e-6)
     np.testing.assert_allclose(ours.rewards, rewards, rtol=1e-5, atol=2e-6)

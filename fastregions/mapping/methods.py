@@ -14,8 +14,9 @@ from ..kernels.stack_layout import stacked
 from ..policy.policy import Policy, require_policy
 from ..regions.region_map import RegionMap
 from ..space.box import Box
-from ..space.choice import WindowRequest, choose_window
 from ..space.window import Window, in_unit_square
+from ..space.window_choice import choose_window
+from ..space.window_request import WindowRequest
 from ..support.arrays import Array, Band, as_keys
 from ..support.limits import MAX_REGIONS, MAX_SIDE, require_memory
 from ..support.polygons import Polygons

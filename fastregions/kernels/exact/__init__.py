@@ -9,6 +9,10 @@ it in turn. A cell that gets through the last layer is a region.
 
 The cells form a binary space partitioning tree. It is walked depth first, so only one branch is in memory.
 
+Each unit's affine function comes with a *tolerance*: a tiny share of the terms that were summed to make it.
+Anything smaller counts as zero, so rounding invents no regions. The network arrives as a stack of leaky ReLU
+layers, in the layout of `../stacked_network.py`, which also has the sums that take one layer to the next.
+
 - `convex_polygon.py`: the geometry of one polygon and one line.
 - `cell_stack.py`: the memory of a walk.
 - `unit_sorting.py`: which units are on, off or crossing on a cell.
