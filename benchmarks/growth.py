@@ -1,4 +1,4 @@
-"""Work that must grow no faster than its input, each at one size and at ten times that size."""
+"""Benchmarks of work that must grow no faster than its input. Each runs at one size, and at ten times it."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,35 +11,26 @@ from common import COMMAND, SQUARE, Row, network, process, random_policy, second
 
 import fastregions as fr
 
-LINEAR = 11
+LINEAR = 11  # Ten times the input may cost this many times as much.
+MAP_FLAGS = ["--activation", "relu", "--x", -1, 1, "--y", -1, 1, "--force"]
 
 
 def _tenfold(work: str, small: float, large: float, show=seconds) -> Row:
     return Row(work, show(large), f"a tenth: {show(small)}", large / small, must=LINEAR, at_most=True)
 
 
-def _save_npz(path: Path, policy: fr.Policy) -> list[object]:
-    """Returns the arguments that map it."""
+def _save_npz(path: Path, policy: fr.Policy) -> None:
     path.parent.mkdir(exist_ok=True)
     np.savez(path, *(part for layer in policy.layers for part in layer))
-    return ["--activation", "relu", "--x", -1, 1, "--y", -1, 1, "--force"]
 
 
 def many_epochs(scratch: Path, quick: bool) -> Iterator[Row]:
     times, sizes, pages = [], [], []
     for count in (400, 4000):
+        folder = scratch / f"run{count}"
         for epoch in range(count):
-            flags = _save_npz(scratch / f"run{count}/model_{epoch}.npz", network("1x4")[0])
-        command = [
-            *COMMAND,
-            "map",
-            scratch / f"run{count}",
-            "-o",
-            scratch / "m.h5",
-            *flags,
-            "--resolution",
-            16,
-        ]
+            _save_npz(folder / f"model_{epoch}.npz", network("1x4")[0])
+        command = [*COMMAND, "map", folder, "-o", scratch / "m.h5", *MAP_FLAGS, "--resolution", 16]
         times.append(process(command)[0])
         sizes.append((scratch / "m.h5").stat().st_size)
     yield _tenfold("`map`, 4,000 epochs, time", *times)
@@ -53,9 +44,9 @@ def many_epochs(scratch: Path, quick: bool) -> Iterator[Row]:
 
 
 def region_rows(scratch: Path, quick: bool) -> Iterator[Row]:
-    policy, at = random_policy([48, 256, 256, 12]), [0] * 48
+    policy = random_policy([48, 256, 256, 12])
     for name, reach in (("small", 0.47), ("large", 2.52)):
-        m = fr.map_regions(policy, fr.Window((-reach, reach), (-reach, reach), at=at), None)
+        m = fr.map_regions(policy, fr.Window((-reach, reach), (-reach, reach), at=[0] * 48), None)
         fr.save_maps(scratch / f"{name}.h5", m)
     for output in ("table", "csv", "json"):
         small, large = (
@@ -68,7 +59,9 @@ def region_rows(scratch: Path, quick: bool) -> Iterator[Row]:
 
 
 def long_episodes(scratch: Path, quick: bool) -> Iterator[Row]:
-    policy, path, stats = network("2x64")[0], scratch / "t.csv", []
+    policy, _ = network("2x64")
+    path = scratch / "t.csv"
+    stats = []
     for steps in (100_000, 1_000_000):
         time = np.arange(steps)
         table = {
@@ -96,37 +89,26 @@ def long_episodes(scratch: Path, quick: bool) -> Iterator[Row]:
 
 
 def many_regions(scratch: Path, quick: bool) -> Iterator[Row]:
-    file, slow = scratch / "m.h5", {"svg": [], "html": []}
+    file = scratch / "m.h5"
+    render = [*COMMAND, "render", file, "--force", "-o"]
+    commands = {
+        "`map`": [*COMMAND, "map", scratch / "p.npz", "-o", file, *MAP_FLAGS],
+        "PNG": [*render, scratch / "m.png"],
+        "`compare`": [*COMMAND, "compare", file, file],
+    }
+    slow_outputs = {} if quick else {"svg": [], "html": []}  # the seconds that each takes, at each size
     for name in ("2x256", "2x820"):
-        mapping = [
-            *COMMAND,
-            "map",
-            scratch / "p.npz",
-            "-o",
-            file,
-            *_save_npz(scratch / "p.npz", network(name)[0]),
-        ]
-        render = [*COMMAND, "render", file, "--force", "-o"]
-        commands = {
-            "`map`": mapping,
-            "PNG": [*render, scratch / "m.png"],
-            "`compare`": [*COMMAND, "compare", file, file],
-        }
+        _save_npz(scratch / "p.npz", network(name)[0])
         turns = [{work: process(command)[0] for work, command in commands.items()} for _ in range(3)]
         best = {work: min(turn[work] for turn in turns) for work in commands}
         with fr.open_maps(file) as maps:
             count = maps[0].n_regions
+        peer = f"`map` {seconds(best['`map`'])}"
+        must = 1 if count > 500_000 else None
         for work in ("PNG", "`compare`"):
-            peer, ratio = f"`map` {seconds(best['`map`'])}", best[work] / best["`map`"]
-            yield Row(
-                f"{work}, {count:,} regions, time",
-                seconds(best[work]),
-                peer,
-                ratio,
-                must=1 if count > 500_000 else None,
-                at_most=True,
-            )
-        for suffix, times in ({} if quick else slow).items():
+            title = f"{work}, {count:,} regions, time"
+            yield Row(title, seconds(best[work]), peer, best[work] / best["`map`"], must=must, at_most=True)
+        for suffix, times in slow_outputs.items():
             times.append(process([*render, scratch / f"m.{suffix}"])[0])
-    for suffix, times in ({} if quick else slow).items():
+    for suffix, times in slow_outputs.items():
         yield _tenfold(f"{suffix.upper()}, {count:,} regions", *times)

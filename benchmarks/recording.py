@@ -1,4 +1,4 @@
-"""What recording costs: as a file grows, and beside Stable-Baselines3's PPO."""
+"""Benchmarks of recording: its cost as the file grows, and its share of a Stable-Baselines3 PPO run."""
 
 import time
 from collections.abc import Iterator
@@ -11,40 +11,29 @@ import fastregions as fr
 
 
 def recording(scratch: Path, quick: bool) -> Iterator[Row]:
-    policy, times = random_policy([2, 32, 32, 1]), []
+    policy = random_policy([2, 32, 32, 1])
+    times = []
     with fr.MapRecorder(scratch / "m.h5", SQUARE) as recorder:
         for epoch in range(1005):
             started = time.perf_counter()
             recorder.add(policy, epoch)
             times.append(time.perf_counter() - started)
-    early, late = median(times[4:15]), median(times[994:])
-    yield Row(
-        "The 1,000th `add`, time",
-        seconds(late),
-        f"the 10th {seconds(early)}",
-        late / early,
-        must=1.5,
-        at_most=True,
-    )
+    early = median(times[4:15])
+    late = median(times[994:])
+    peer = f"the 10th {seconds(early)}"
+    yield Row("The 1,000th `add`, time", seconds(late), peer, late / early, must=1.5, at_most=True)
     for activation in ("Tanh", "ReLU"):
         spent, whole = _train(scratch / activation, activation, 5 if quick else 15)
+        training = whole - spent
         work = f"Recording PPO's 2x64 {activation} every 2,048 steps, added time"
-        yield Row(
-            work,
-            seconds(spent),
-            f"training {seconds(whole - spent)}",
-            100 * spent / (whole - spent),
-            "%",
-            5,
-            None,
-            True,
-        )
+        peer = f"training {seconds(training)}"
+        yield Row(work, seconds(spent), peer, 100 * spent / training, "%", must=5, at_most=True)
 
 
 def _train(folder: Path, activation: str, rollouts: int) -> tuple[float, float]:
-    """Seconds inside the callback, and in all.
+    """Train with the callback, and return the seconds spent inside it and in all.
 
-    Two separate runs would differ by more than the callback costs.
+    One run gives both, because two runs would differ by more than the callback costs.
     """
     import torch
     from stable_baselines3 import PPO
@@ -55,7 +44,8 @@ def _train(folder: Path, activation: str, rollouts: int) -> tuple[float, float]:
     }
     model = PPO("MlpPolicy", "MountainCar-v0", seed=0, **settings)
     model.learn(1, fr.sb3_callback(folder / "warm.h5"))
-    callback, spent = fr.sb3_callback(folder / "m.h5", 2048), []
+    callback = fr.sb3_callback(folder / "m.h5", 2048)
+    spent = []
     for name in ("on_training_start", "on_step", "on_training_end"):
         setattr(callback, name, _timing(getattr(callback, name), spent))
     started = time.perf_counter()
@@ -64,6 +54,8 @@ def _train(folder: Path, activation: str, rollouts: int) -> tuple[float, float]:
 
 
 def _timing(method, spent: list[float]):
+    """Wrap `method` so that each call appends its seconds to `spent`."""
+
     def timed(*arguments):
         started = time.perf_counter()
         result = method(*arguments)

@@ -1,4 +1,4 @@
-"""Training, batches and start-up."""
+"""Benchmarks of whole workflows: training against Stable-Baselines3, large batches, and start-up."""
 
 import shutil
 from collections.abc import Iterator
@@ -38,104 +38,57 @@ def _sb3_steps_per_second(config: TrainConfig, epochs: int) -> float:
 
 
 def training(scratch: Path, quick: bool) -> Iterator[Row]:
-    config, folder = TrainConfig(), scratch / "run"
+    config = TrainConfig()
+    folder = scratch / "run"
     train(replace(config, epochs=1), folder)
-    # In turns of about equal length, so that a slow spell of the machine can't fall on one side alone.
-    turns = [
-        (timed(partial(train, config, folder, force=True), 1)[0], _sb3_steps_per_second(config, 60))
-        for _ in range(2)
-    ]
-    elapsed, theirs = min(turn[0] for turn in turns), max(turn[1] for turn in turns)
+    # Take turns of about equal length, so that a slow spell of the machine can't fall on one side alone.
+    our_seconds, their_rates = [], []
+    for _ in range(2):
+        our_seconds.append(timed(partial(train, config, folder, force=True), 1)[0])
+        their_rates.append(_sb3_steps_per_second(config, 60))
+    elapsed = min(our_seconds)
     ours = len(config.seeds) * config.epochs * config.steps * config.rollouts / elapsed
-    yield Row(
-        "PPO, five seeds, one thread",
-        f"{ours:,.0f} steps/s",
-        f"SB3 {theirs:,.0f} steps/s",
-        ours / theirs,
-        "×",
-        7,
-        20,
-    )
+    theirs = max(their_rates)
+    work = "PPO, five seeds, one thread"
+    yield Row(work, f"{ours:,.0f} steps/s", f"SB3 {theirs:,.0f} steps/s", ours / theirs, must=7, goal=20)
+
     mapping = timed(partial(map_run, config, folder, MapOptions(), lambda done: None), 1)[0]
-    yield Row(
-        "Mapping those 5 × 101 epochs, time",
-        seconds(mapping),
-        f"training {seconds(elapsed)}",
-        mapping / elapsed,
-        "×",
-        1,
-        None,
-        True,
-    )
+    work = "Mapping those 5 × 101 epochs, time"
+    yield Row(work, seconds(mapping), f"training {seconds(elapsed)}", mapping / elapsed, must=1, at_most=True)
 
 
 def batches(scratch: Path, quick: bool) -> Iterator[Row]:
-    policy, rng = network("2x64")[0], np.random.default_rng(0)
+    policy, _ = network("2x64")
+    rng = np.random.default_rng(0)
     for index in range(1000):
         folder = scratch / "in" / f"part{index // 100}" / f"run{index // 10}"
         folder.mkdir(parents=True, exist_ok=True)
-        np.savez(
-            folder / f"model_{index % 10}.npz",
-            *(part + rng.normal(0, 0.01, part.shape) for layer in policy.layers for part in layer),
-        )
+        arrays = [part + rng.normal(0, 0.01, part.shape) for layer in policy.layers for part in layer]
+        np.savez(folder / f"model_{index % 10}.npz", *arrays)
 
     def batch(folder: Path, jobs: int) -> tuple[float, float]:
+        """Returns the seconds and the peak MiB."""
         shutil.rmtree(scratch / "out", ignore_errors=True)
-        return process(
-            [
-                *COMMAND,
-                "batch",
-                folder,
-                "-o",
-                scratch / "out",
-                "--jobs",
-                jobs,
-                "--activation",
-                "relu",
-                "--x",
-                -1,
-                1,
-                "--y",
-                -1,
-                1,
-            ]
-        )
+        flags = ["--jobs", jobs, "--activation", "relu", "--x", -1, 1, "--y", -1, 1]
+        return process([*COMMAND, "batch", folder, "-o", scratch / "out", *flags])
 
-    few, many, single = batch(scratch / "in/part0", 2), batch(scratch / "in", 2), batch(scratch / "in", 1)
-    yield Row(
-        "`batch` of 1,000, time",
-        seconds(many[0]),
-        f"of 100: {seconds(few[0])}",
-        many[0] / few[0],
-        "×",
-        11,
-        None,
-        True,
-    )
-    yield Row(
-        "`batch` of 1,000, peak memory",
-        f"{many[1]:.0f} MiB",
-        f"of 100: {few[1]:.0f} MiB",
-        many[1] / few[1],
-        "×",
-        1.2,
-        None,
-        True,
-    )
-    yield Row(
-        "`batch` of 1,000 on two cores",
-        seconds(many[0]),
-        f"one core {seconds(single[0])}",
-        single[0] / many[0],
-        must=1.6,
-    )
+    few_time, few_memory = batch(scratch / "in/part0", 2)
+    time, memory = batch(scratch / "in", 2)
+    one_core_time, _ = batch(scratch / "in", 1)
+    peer = f"of 100: {seconds(few_time)}"
+    yield Row("`batch` of 1,000, time", seconds(time), peer, time / few_time, must=11, at_most=True)
+    work = "`batch` of 1,000, peak memory"
+    peer = f"of 100: {few_memory:.0f} MiB"
+    yield Row(work, f"{memory:.0f} MiB", peer, memory / few_memory, must=1.2, at_most=True)
+    peer = f"one core {seconds(one_core_time)}"
+    yield Row("`batch` of 1,000 on two cores", seconds(time), peer, one_core_time / time, must=1.6)
 
 
 def start_up(scratch: Path, quick: bool) -> Iterator[Row]:
     source = agent_path("SAC") or Path(__file__).parents[1] / "tests/archive/checkpoint-v1.safetensors"
     command = [*COMMAND, "map", source, "-o", scratch / "m.h5", "--force"]
     first, *later = (process(command, NUMBA_CACHE_DIR=str(scratch / "cache"))[0] for _ in range(6))
-    yield Row("First `map`, compiling", "", "", first, " s", None, 20, True)
-    yield Row("Warm `map`, whole process", "", "", min(later), " s", None, 1, True)
+    yield Row("First `map`, compiling", "", "", first, " s", goal=20, at_most=True)
+    yield Row("Warm `map`, whole process", "", "", min(later), " s", goal=1, at_most=True)
     demo = min(process([*COMMAND, "demo", "-o", scratch / "demo", "--force"])[0] for _ in range(2))
-    yield Row("Warm `demo`, whole process", "", "", demo, " s", None, 30, True)
+    yield Row("Warm `demo`, whole process", "", "", demo, " s", goal=30, at_most=True)

@@ -26,12 +26,12 @@ def results():
         "tanh clipped": (random_policy([12, 9], 2, "tanh", 3, 2, normalizer=clipped), slab, "sample"),
         "mixed": (random_policy([6, 6, 6], 3, ["elu:0.5", "relu", "gelu"]), square, "sample"),
     }
-    found = {}
+    by_case = {}
     for name, (policy, window, method) in cases.items():
         m = fr.map_regions(policy, window, (90, 70), method)
         states = np.random.default_rng(0).uniform(-1, 1, (12, policy.state_dim))
         m.trajectories = fr.Trajectories(states, [0, 7, 12], rewards=np.arange(12.0), deterministic=[0, 1])
-        found[name] = {
+        by_case[name] = {
             "text": f"{policy!r} {policy.activation} {policy.hidden} {policy.n_parameters} {m!r}",
             "patterns": _digest(m.patterns),
             "labels": _digest(m.labels),
@@ -41,4 +41,4 @@ def results():
             **{f"sum of {key}": float(np.sum(values)) for key, values in fr.region_table(m).items()},
             **fr.summarize(m)[0],
         }
-    return found
+    return by_case

@@ -12,33 +12,35 @@ import fastregions as fr
 
 def _parameters(function):
     def default(value):
-        plain = value is None or isinstance(value, bool | int | float | str | tuple | slice)
-        return "required" if value is inspect.Parameter.empty else repr(value) if plain else "object"
+        if value is inspect.Parameter.empty:
+            return "required"
+        is_plain = value is None or isinstance(value, bool | int | float | str | tuple | slice)
+        return repr(value) if is_plain else "object"
 
     return [
-        [each.name, each.kind.name, default(each.default)]
-        for each in inspect.signature(function).parameters.values()
+        [parameter.name, parameter.kind.name, default(parameter.default)]
+        for parameter in inspect.signature(function).parameters.values()
     ]
 
 
 def python_surface():
     """Each public name and member, with its parameters if it can be called."""
-    found = {}
+    surface = {}
     for name in fr.__all__:
         item = getattr(fr, name)
         is_error = inspect.isclass(item) and issubclass(item, Exception)
-        found[name] = _parameters(item) if callable(item) and not is_error else None
+        surface[name] = _parameters(item) if callable(item) and not is_error else None
         if is_error:
-            found |= {f"{name} is {base.__name__}": None for base in item.__mro__[1:]}
+            surface |= {f"{name} is {base.__name__}": None for base in item.__mro__[1:]}
         elif inspect.isclass(item):
             fields = (
-                [each.name for each in dataclasses.fields(item)] if dataclasses.is_dataclass(item) else []
+                [field.name for field in dataclasses.fields(item)] if dataclasses.is_dataclass(item) else []
             )
             for member in {*fields, *dir(item)}:
                 value = getattr(item, member, None)
                 if not member.startswith("_"):
-                    found[f"{name}.{member}"] = _parameters(value) if inspect.isroutine(value) else None
-    return found
+                    surface[f"{name}.{member}"] = _parameters(value) if inspect.isroutine(value) else None
+    return surface
 
 
 def _choices(annotation):
@@ -49,17 +51,20 @@ def _choices(annotation):
 
 def command_surface(app):
     """Each command's arguments and flags."""
-    found = {}
+    surface = {}
     for name, command in typer.main.get_command(app).commands.items():
-        for position, each in enumerate(p for p in command.params if p.param_type_name == "argument"):
-            found[f"{name} argument {position}"] = {"nargs": each.nargs, "required": each.required}
-        for each in command.params:
-            for flag in [*each.opts, *each.secondary_opts] if each.param_type_name == "option" else ():
-                found[f"{name} {flag}"] = {
-                    "nargs": 0 if each.is_flag else each.nargs,
-                    "required": each.required,
-                    "multiple": each.multiple,
-                    "default": str(each.default),
-                    "choices": _choices(inspect.signature(command.callback).parameters[each.name].annotation),
+        signature = inspect.signature(command.callback)
+        arguments = [parameter for parameter in command.params if parameter.param_type_name == "argument"]
+        options = [parameter for parameter in command.params if parameter.param_type_name == "option"]
+        for position, argument in enumerate(arguments):
+            surface[f"{name} argument {position}"] = {"nargs": argument.nargs, "required": argument.required}
+        for option in options:
+            for flag in [*option.opts, *option.secondary_opts]:
+                surface[f"{name} {flag}"] = {
+                    "nargs": 0 if option.is_flag else option.nargs,
+                    "required": option.required,
+                    "multiple": option.multiple,
+                    "default": str(option.default),
+                    "choices": _choices(signature.parameters[option.name].annotation),
                 }
-    return found
+    return surface

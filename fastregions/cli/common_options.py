@@ -12,7 +12,6 @@ from ..support.atomic import refuse_existing, refuse_inputs
 from ..support.option_tables import REQUIRED, option
 from .flags import MisuseError
 
-FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
 CheckpointArgument = Annotated[Path, typer.Argument(help="A saved policy.")]
 MapFileArgument = Annotated[Path, typer.Argument(help="A map file.", metavar="FILE.h5")]
 MapFilesArgument = Annotated[list[Path], typer.Argument(help="Map files.", metavar="FILE.h5...")]

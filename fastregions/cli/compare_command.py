@@ -15,9 +15,9 @@ from ..measure.differences import compare
 from ..store.reader import open_maps
 from ..support.atomic import claim
 from ..support.option_tables import OptionTable, option
-from .common_options import FIGURE_SUFFIXES, check_outputs, force_option, format_option, output_option
+from .common_options import check_outputs, force_option, format_option, output_option
 from .console import progress_bar
-from .figure_options import is_vector, labels_option, read_labels, refuse_styling
+from .figure_options import FIGURE_SUFFIXES, is_vector, labels_option, read_labels, refuse_styling
 from .terminal_tables import print_rows
 
 _log = logging.getLogger("fastregions")
@@ -31,9 +31,7 @@ class CompareOptions(OptionTable):
     output: Path | None = output_option(
         "Draw both, and where their actions differ.", "FILE.png|svg|pdf", None
     )
-    epochs: tuple[int, int] | None = option(
-        None, "The epoch of each file; the last by default.", metavar="A B"
-    )
+    epochs: tuple[int, int] | None = option(None, "One for each file; the last by default.", metavar="A B")
     format: str = format_option()
     labels: list[str] | None = labels_option()
     force: bool = force_option()
@@ -72,9 +70,8 @@ def compare_command(
                 "action", shading=options.shading, axis_labels=options.axis_labels, vector=is_vector(output)
             )
             with claim(output), progress_bar("Drawing") as update:
-                draw.save_figure(
-                    draw.comparison_figure(panels, has_actions, style, options.paper), output, update
-                )
+                figure = draw.comparison_figure(panels, has_actions, style, options.paper)
+                draw.save_figure(figure, output, update)
     result["a"] = {"file": str(first), **result["a"]}
     result["b"] = {"file": str(second), **result["b"]}
     if options.format == "json":

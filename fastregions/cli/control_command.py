@@ -17,18 +17,11 @@ from ..store.reader import MapFile, open_maps
 from ..support.atomic import claim
 from ..support.option_tables import OptionTable, option
 from ..support.progress import Progress, part_of
-from .common_options import (
-    FIGURE_SUFFIXES,
-    MapFileArgument,
-    check_outputs,
-    force_option,
-    format_option,
-    output_option,
-)
+from .common_options import MapFileArgument, check_outputs, force_option, format_option, output_option
 from .console import progress_bar
-from .control_report import law_facts, loop_facts, print_report, run_rows
+from .control_report import Report, law_facts, loop_facts, print_report, run_rows
 from .dynamics_options import LoopOptions
-from .figure_options import refuse_styling
+from .figure_options import FIGURE_SUFFIXES, refuse_styling
 from .terminal_tables import print_rows
 
 _log = logging.getLogger("fastregions")
@@ -70,15 +63,13 @@ def control_command(file: MapFileArgument, options: ControlOptions) -> None:
         print_rows(report.get("run") or report.get("equilibria") or [report], "csv")
 
 
-def _analyse(
-    maps: MapFile, dynamics: Any, options: ControlOptions, progress: Progress
-) -> tuple[dict[str, Any], Any]:
+def _analyse(maps: MapFile, dynamics: Any, options: ControlOptions, progress: Progress) -> tuple[Report, Any]:
     """Returns the report, and the figure if there is an output for one."""
     region_map = maps[maps.epochs[-1] if options.epoch is None else options.epoch]
     policy = region_map.policy
     caption = joined(str(maps.path), stage_text(region_map, len(maps)))
     style = MapStyle(shading=options.shading, axis_labels=options.axis_labels)
-    report: dict[str, Any] = {"file": str(maps.path), "epoch": region_map.epoch}
+    report: Report = {"file": str(maps.path), "epoch": region_map.epoch}
     goal = options.loop.goal
     if goal and len(goal) != policy.state_dim:
         raise SettingsError(f"states have {policy.state_dim} values but --goal has {len(goal)}.")
@@ -109,6 +100,5 @@ def _analyse(
     report["run"] = run_rows(maps, run_epochs, dynamics, options.loop, part_of(progress, 1, 2))
     if not options.output:
         return report, None
-    return report, draw.portrait_figure(
-        loop, outcomes, caption, style, options.paper, report["run"], reaching
-    )
+    figure = draw.portrait_figure(loop, outcomes, caption, style, options.paper, report["run"], reaching)
+    return report, figure

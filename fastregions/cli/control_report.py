@@ -18,14 +18,15 @@ from ..support.text import Row, printable
 from .dynamics_options import LoopOptions
 from .terminal_tables import cell_text, print_table
 
+Report = dict[str, Any]
 _STARTS_A_SIDE = 16  # of the grid on which the basin of each epoch of a run is measured
 
 
-def law_facts(region_map: RegionMap) -> dict[str, Any]:
+def law_facts(region_map: RegionMap) -> Report:
     """What the exact control law shows, without any dynamics."""
     policy = region_map.policy
     law = control.control_law(region_map)
-    facts: dict[str, Any] = {"regions": region_map.n_regions, "pieces": len(law.polygons), "laws": law.n_laws}
+    facts: Report = {"regions": region_map.n_regions, "pieces": len(law.polygons), "laws": law.n_laws}
     if policy.head.discrete:
         names = action_names(policy) if np.asarray(law.action).ndim == 1 else None
         facts["shares"] = dict(zip(names or map(str, law.shares), law.shares.values()))
@@ -39,9 +40,9 @@ def law_facts(region_map: RegionMap) -> dict[str, Any]:
     return facts
 
 
-def loop_facts(loop: "control.ClosedLoop", outcomes: Outcomes) -> dict[str, Any]:
+def loop_facts(loop: "control.ClosedLoop", outcomes: Outcomes) -> Report:
     """The closed loop's equilibria, and where its simulated episodes end."""
-    facts: dict[str, Any] = {}
+    facts: Report = {}
     facts["other_ends"] = {OTHER_ENDS[code]: share for code, share in outcomes.shares.items() if code < 0}
     if outcomes.returns is not None:
         facts["mean_return"] = float(outcomes.returns.mean())
@@ -74,7 +75,7 @@ def run_rows(
     return rows
 
 
-def print_report(report: dict[str, Any]) -> None:
+def print_report(report: Report) -> None:
     for name, value in report.items():
         if name not in ("equilibria", "run") and value != {}:
             print(f"{name.replace('_', ' '):<19}{_value_text(name, value)}")

@@ -9,6 +9,8 @@ from ..errors import SettingsError
 from ..support.option_tables import option
 from .flags import MisuseError
 
+FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
+
 
 def labels_option() -> Any:
     text = "Names to show in place of the files'. Repeat the flag if one has a comma."

@@ -28,13 +28,9 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(context: typer.Context, **values: Any) -> None:
+        given = [entry for entry in entries if _is_given(entry, context)]
         try:
-            given = {
-                entry.name: _parsed(entry, values[entry.name])
-                for entry in entries
-                if _is_given(entry, context)
-            }
-            options = fill_table(table, given)
+            options = fill_table(table, {entry.name: _parsed(entry, values[entry.name]) for entry in given})
         except FastRegionsError as error:
             raise MisuseError(error.cause, source=error.source, remedy=error.remedy) from None
         command(*(values[argument.name] for argument in arguments), options)

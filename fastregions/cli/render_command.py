@@ -17,10 +17,10 @@ from ..support.option_tables import OptionTable, option
 from ..support.progress import Progress, part_of, share_of
 from ..support.text import printable
 from ..viewer.page import LOOP_EPOCHS, Run, write_viewer
-from .common_options import FIGURE_SUFFIXES, MapFilesArgument, check_outputs, force_option, output_option
+from .common_options import MapFilesArgument, check_outputs, force_option, output_option
 from .console import progress_bar
 from .dynamics_options import LOOP_PANEL, DynamicsOptions
-from .figure_options import is_vector, labels_option, read_labels
+from .figure_options import FIGURE_SUFFIXES, is_vector, labels_option, read_labels
 from .flags import MisuseError
 
 _ANIMATION_SUFFIXES = (".gif", ".mp4")
@@ -125,9 +125,8 @@ def _write(
     style = options.style
     if options.kind == "figure":
         style = replace(style, vector=is_vector(output))
-        figure = draw.map_figure(
-            _panel_rows(runs, labels, options), style, options.paper, part_of(progress, 0, 5)
-        )
+        rows = _panel_rows(runs, labels, options)
+        figure = draw.map_figure(rows, style, options.paper, part_of(progress, 0, 5))
         draw.save_figure(figure, output, share_of(progress, 1, 4, 5))
     elif options.kind == "pixels":
         (maps,) = runs
@@ -141,9 +140,8 @@ def _write(
         write_viewer(shown, output, style, progress, options.paper.title)
     else:
         epochs = options.epoch or sorted({epoch for maps in runs for epoch in maps.epochs})
-        frames = draw.animation_frames(
-            list(zip(labels, runs)), epochs, style, options.paper, progress, options.columns
-        )
+        labelled = list(zip(labels, runs))
+        frames = draw.animation_frames(labelled, epochs, style, options.paper, progress, options.columns)
         write_animation = draw.write_gif if output.suffix.lower() == ".gif" else draw.write_mp4
         write_animation(frames, output, options.fps)
 

@@ -29,9 +29,9 @@ from ..support.notices import each_notice_once
 from ..support.option_tables import OptionTable, option
 from ..support.progress import Progress, part_of
 from ..support.text import printable
-from .common_options import FIGURE_SUFFIXES, CheckpointArgument, check_outputs, force_option, output_option
+from .common_options import CheckpointArgument, check_outputs, force_option, output_option
 from .console import progress_bar
-from .figure_options import is_vector
+from .figure_options import FIGURE_SUFFIXES, is_vector
 
 _SAMPLED_SIDE = 768  # the pixels a side of a panel that can't be cut exactly
 

@@ -21,9 +21,9 @@ from ..support.atomic import claim
 from ..support.option_tables import OptionTable, option
 from ..support.progress import Progress, part_of
 from ..support.text import Row, printable
-from .common_options import FIGURE_SUFFIXES, MapFilesArgument, check_outputs, force_option, format_option
+from .common_options import MapFilesArgument, check_outputs, force_option, format_option
 from .console import FailedFiles, progress_bar
-from .figure_options import labels_option, read_labels, refuse_styling
+from .figure_options import FIGURE_SUFFIXES, labels_option, read_labels, refuse_styling
 from .terminal_tables import Block, print_blocks, print_rows, print_table
 
 _NUMBERS_AT_ONCE = 1 << 19

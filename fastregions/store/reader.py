@@ -121,13 +121,11 @@ class MapFile:
             raise DataError("it is HDF5, but not a map file.", source=self.path, remedy=remedy)
         version = _integer(attributes, "format_version")
         if version > hdf5.FORMAT_VERSION:
-            raise DataError(
-                f"its format, version {version}, is newer. Upgrade fastregions.", source=self.path
-            )
+            cause = f"its format, version {version}, is newer."
+            raise DataError(cause, source=self.path, remedy="Upgrade fastregions.")
         if version < 1:
-            raise DataError(
-                f"its format, version {version}, is too old. Map the policy again.", source=self.path
-            )
+            cause = f"its format, version {version}, is too old."
+            raise DataError(cause, source=self.path, remedy="Map the policy again.")
 
     def _read_root(self) -> None:
         root = self._file.root
@@ -248,9 +246,8 @@ class StoredMap(RegionMap):
             fits = self.method == "sample" and self.resolution is not None
         is_known = (self.method, self.cell_kind) in _METHODS_AND_CELL_KINDS
         require(is_known and fits, "its method contradicts its contents")
-        require(
-            self.n_regions > 0 and 0 <= self.n_sampled_regions <= self.n_regions, "its counts are impossible"
-        )
+        counts_fit = self.n_regions > 0 and 0 <= self.n_sampled_regions <= self.n_regions
+        require(counts_fit, "its counts are impossible")
         self._dataset("patterns", "u", (self.n_regions, math.ceil(self.n_bits / 8)))
 
     @property

@@ -143,7 +143,7 @@ class MapWriter:
             del self._root["epochs"][name]
 
     def finish(self) -> None:
-        """Call this after the last epoch. Only other programs need it, and it reads every epoch's name."""
+        """Call this after the last epoch. It visits every epoch, and only other programs' readers need it."""
         with self._guarded():
             hdf5.attach_scales(self._root)
 
