@@ -143,37 +143,21 @@ MODULES = {
     "Mish by hand": Custom(lambda m, x: m.out((z := m.first(x)) * torch.tanh(F.softplus(z)))),
     "SiLU after ReLU by hand": Custom(lambda m, x: m.out((h := m.trunk(x)).sigmoid() * h)),
 }
-EXACT = [
-    *(
-        "relu",
-        "leaky_relu:0.2",
-        "batch norm",
-        "squashed",
-        "clamped",
-        "normalised",
-        "dueling",
-        "relu6",
-        "prelu",
-    ),
-    *(
-        "hardtanh:-0.5:2.0",
-        "sigmoid head",
-        "one-sided clamp",
-        "limits per unit",
-        "residual",
-        "residual stream",
-    ),
-    *("input joined in", "clipped input joined in", "parallel", "convolution", "convolved input"),
-]
+SMOOTH = {
+    *("tanh", "elu:0.5", "silu", "gelu", "gelu_tanh", "mixed", "mish", "selu", "sigmoid", "softplus"),
+    *(name for name in MODULES if "Norm" in name or "by hand" in name),
+}
+EXACT = [name for name in MODULES if name not in SMOOTH]
 
 
 def through(route, module, tmp_path):
     if route == "live":
         return fr.load_policy(module)
     if route in ("script", "trace"):
-        scripted = (
-            torch.jit.script(module) if route == "script" else torch.jit.trace(module.eval(), STATES[:4])
-        )
+        if route == "script":
+            scripted = torch.jit.script(module)
+        else:
+            scripted = torch.jit.trace(module.eval(), STATES[:4], check_trace=False)
         scripted.save(tmp_path / "policy.bin")
         return fr.load_policy(tmp_path / "policy.bin", input_shape=(3,))
     torch.onnx.export(
@@ -188,18 +172,13 @@ def through(route, module, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "route"),
-    [(name, route) for name in MODULES for route in ("live", "onnx") if (name, route) != ("RMSNorm", "onnx")]
-    + [
-        (name, "dynamo")
-        for name in ("silu", "batch norm", "normalised", "convolution", "RMSNorm", "mish", "selu")
-    ]
-    + [(name, "trace") for name in MODULES if "convol" not in name]
-    + [
-        (name, "script")
-        for name in MODULES
-        if isinstance(MODULES[name], nn.Sequential) and "convol" not in name
-    ]
-    + [("LayerNorm before", "opset 13"), ("softplus", "dynamo")],
+    [
+        *((name, route) for name in MODULES for route in ("live", "trace")),
+        *((name, "onnx") for name in MODULES if name != "RMSNorm"),
+        *((name, "script") for name in MODULES if isinstance(MODULES[name], nn.Sequential)),
+        *((name, "dynamo") for name in ("batch norm", "normalised", "convolution")),
+        ("LayerNorm before", "opset 13"),
+    ],
 )
 def test_actions_match_the_forward_pass(name, route, tmp_path):
     module = MODULES[name].train()
@@ -209,6 +188,17 @@ def test_actions_match_the_forward_pass(name, route, tmp_path):
     if isinstance(module, nn.Sequential) and isinstance(module[0], nn.Flatten):
         assert (policy.activation, policy.hidden) == (name, (8, 8))
     assert policy.piecewise_linear == (name in EXACT)
+
+
+def test_smooth_layers_as_dynamo_exports_them(tmp_path):
+    """They share one module, since each export is slow."""
+    module = nn.Sequential(nn.Linear(3, 8), shaken(nn.RMSNorm(8, 1e-3)))
+    for activation in (nn.Tanh(), nn.SiLU(), nn.Mish(), nn.SELU(), nn.Softplus()):
+        module.extend([activation, nn.Linear(8, 8)])
+    policy = through("dynamo", module, tmp_path)
+    np.testing.assert_allclose(policy.act(STATES), module(STATES).detach(), atol=2e-5)
+    assert list(map(str, policy.activations)) == ["tanh", "silu", "mish", "selu", "softplus"]
+    assert policy.hidden == (8,) * 5 and not policy.piecewise_linear
 
 
 @pytest.mark.parametrize("name", MODULES)

@@ -1,1 +1,24 @@
-"""Computations that are followed step by step."""
+"""Recover a network from a computation graph: a torch module, TorchScript, ONNX, Keras or NNet.
+
+The method is symbolic execution over affine forms. We run the graph once on a symbolic state, and hold
+each tensor as an affine function of earlier results. An operation that isn't affine, such as a ReLU,
+starts a new result. Those that the action depends on become the steps of a `Network`.
+
+    symbolic.py          The affine forms.
+    operations.py        The one table of operations, with help from convolution.py and idioms.py.
+    translation.py       Binds a format's arguments to a translation, and refuses any that are left over.
+    activation_names.py  Translates every format's activations into the table.
+    torch_operators.py   Translates torch's other operators, for both live modules (torch_module.py) and
+                         TorchScript (script.py).
+    onnx_operators.py    Translates ONNX's, for onnx_graph.py.
+    keras_layers.py      Translates Keras's, for keras_model.py.
+    outputs.py           Chooses the output that is the action.
+    assembly.py          Turns it into a network. Bare weights (weights/building.py) end here too.
+
+To add an activation, add it to `KINDS` in policy/activations.py, and give its name in each format in
+activation_names.py. If a format spells it out in arithmetic, it is recognised with no further change.
+
+To add any other operator, add a translation to its format's table: a function whose parameters are the
+operator's inputs and attributes, and which calls operations.py. If that lacks the operation, add it
+there first. A linear one is just a NumPy function with the decorator `_linear`.
+"""

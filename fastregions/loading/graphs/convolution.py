@@ -1,5 +1,6 @@
-"""Convolutions and average pools on batches, so that they can be followed as affine maps."""
+"""Convolutions, average pools and padding in NumPy, on batches whose last axes are spatial."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -7,15 +8,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ...support.arrays import Array
-from ...support.file_faults import parsing
-from . import symbolic
-from .symbolic import Opaque, Traced, Value
+from .symbolic import LARGEST_VALUE, CannotFollowError, Traced
 
 LARGEST_CONVOLUTION = 4096  # values going in, and values coming out
-TOO_LARGE = Opaque(
-    f"it has a convolution or pool of more than {LARGEST_CONVOLUTION:,} values, which is too large "
-    "to follow. "
-    "Map the dense layers behind it, as a network of their own."
+TOO_LARGE = (
+    f"it has a convolution or pool of more than {LARGEST_CONVOLUTION:,} values, which is too large to "
+    "follow. Map the dense layers behind it, as a network of their own."
 )
 
 
@@ -25,74 +23,98 @@ class Sliding(NamedTuple):
     kernel: Sequence[int]
     strides: Sequence[int]
     dilations: Sequence[int]
-    pads: Sequence[tuple[int, int]]
+    pads: Sequence[Sequence[int]]  # before and after
+
+    @classmethod
+    def of(cls, kernel: Sequence[int], strides: Any = 1, dilations: Any = 1, pads: Any = 0) -> "Sliding":
+        """A single stride, dilation or pad serves all axes."""
+        strides, dilations = (np.broadcast_to(steps, len(kernel)).tolist() for steps in (strides, dilations))
+        return cls(kernel, strides, dilations, np.broadcast_to(pads, (len(kernel), 2)).tolist())
 
     @property
     def spans(self) -> list[int]:
-        return [(size - 1) * dilation + 1 for size, dilation in zip(self.kernel, self.dilations, strict=True)]
+        return [(size - 1) * dilation + 1 for size, dilation in zip(self.kernel, self.dilations)]
 
-    def padded_to_fit(self, sizes: Sequence[int], extra_first: bool) -> "Sliding":
+    def with_same_padding(self, sizes: Sequence[int], odd_pad_first: bool = False) -> "Sliding":
         """With the padding that gives ceil(size / stride) outputs."""
         pads = []
         for size, span, stride in zip(sizes, self.spans, self.strides, strict=True):
-            total = max(0, (-(-size // stride) - 1) * stride + span - size)
-            before = (total + extra_first) // 2
+            total = max(0, (math.ceil(size / stride) - 1) * stride + span - size)
+            before = math.ceil(total / 2) if odd_pad_first else total // 2
             pads.append((before, total - before))
         return self._replace(pads=pads)
 
-    def windows(self, batch: Array, fill: float = 0.0) -> Array:
-        """(n, channels, *outputs, *kernel)"""
-        padded = np.pad(batch, [(0, 0), (0, 0), *self.pads], constant_values=fill)
-        view: Any = sliding_window_view(padded, self.spans, axis=tuple(range(2, batch.ndim)))
-        return np.asarray(
-            view[(..., *(slice(None, None, step) for step in (*self.strides, *self.dilations)))]
-        )
+    def windows(self, batch: Array) -> Array:
+        """A view of shape (*leading axes, *outputs, *kernel)."""
+        space = tuple(range(-len(self.kernel), 0))
+        view: Any = sliding_window_view(pad(batch, self.pads), self.spans, axis=space)
+        return np.asarray(view[_every([*self.strides, *self.dilations])])
 
 
-def _convolve(batch: Array, weight: Array, sliding: Sliding, groups: int) -> Array:
-    """`weight` is (out, in / groups, *kernel)."""
+def _every(steps: Sequence[int]) -> Any:
+    """An index that takes steps of these lengths along the last axes."""
+    return (..., *(slice(None, None, step) for step in steps))
+
+
+def pad(values: Array, pads: Sequence[Sequence[int]], mode: Any = "constant") -> Array:
+    """Pad the last axes in one of `np.pad`'s modes. A negative pad crops."""
+    if np.max(pads, initial=0) > LARGEST_VALUE:
+        raise CannotFollowError(TOO_LARGE)
+    pads = [*[(0, 0)] * (values.ndim - len(pads)), *pads]
+    padded = np.pad(values, np.maximum(pads, 0), mode)
+    crops = np.maximum(np.negative(pads), 0)
+    kept = (slice(before, size - after) for (before, after), size in zip(crops, padded.shape))
+    return np.asarray(padded[tuple(kept)])
+
+
+def convolve(batch: Array, weight: Array, sliding: Sliding, groups: int) -> Array:
+    """`batch` is (n, channels, *space), and `weight` is (out, channels / groups, *kernel)."""
     parts = []
     for inputs, kernels in zip(np.split(batch, groups, axis=1), np.split(weight, groups)):
         windows = sliding.windows(inputs)
         offsets = ((..., *offset) for offset in np.ndindex(*sliding.kernel))
-        parts.append(sum(np.tensordot(windows[at], kernels[at], (1, 1)) for at in offsets))
+        parts.append(sum(np.tensordot(windows[offset], kernels[offset], (1, 1)) for offset in offsets))
     return np.moveaxis(np.concatenate(parts, axis=-1), -1, 1)
 
 
-def _average_pool(batch: Array, sliding: Sliding, count_padding: bool, round_up: bool) -> Array:
-    counted = np.pad(
-        np.ones((1, 1, *batch.shape[2:])), [(0, 0), (0, 0), *sliding.pads], constant_values=count_padding
-    )
+def spaced_out(batch: Array, strides: Sequence[int]) -> Array:
+    """With `stride - 1` zeros between neighbours."""
+    sizes = [(size - 1) * stride + 1 for size, stride in zip(batch.shape[2:], strides, strict=True)]
+    spaced = np.zeros((*batch.shape[:2], *sizes))
+    spaced[_every(strides)] = batch
+    return spaced
+
+
+def average_pool(batch: Array, sliding: Sliding, count_padding: bool, round_up: bool, divisor: Any) -> Array:
+    """Each window's sum is divided by `divisor`, or if that is None by the number of entries that count."""
+    space = tuple(range(-len(sliding.kernel), 0))
+    sizes = batch.shape[space[0] :]
     overhangs = []
-    for size, padded, span, stride, (before, _) in zip(
-        batch.shape[2:], counted.shape[2:], sliding.spans, sliding.strides, sliding.pads, strict=True
-    ):
-        last_start = -(-(padded - span) // stride) * stride
+    for size, span, stride, (before, after) in zip(sizes, sliding.spans, sliding.strides, sliding.pads):
+        room = before + size + after - span
+        last_start = math.ceil(room / stride) * stride
         # Rounding up adds a window that hangs over the end, unless it would start in the padding.
-        overhangs.append(last_start + span - padded if round_up and last_start < size + before else 0)
-    within = tuple(range(-len(overhangs), 0))
-    extended = [(before, after + extra) for (before, after), extra in zip(sliding.pads, overhangs)]
-    totals = sliding._replace(pads=extended).windows(batch).sum(axis=within)
-    counts = sliding._replace(pads=[(0, extra) for extra in overhangs]).windows(counted).sum(axis=within)
-    return np.asarray(totals / counts)
+        overhangs.append((0, last_start - room if round_up and last_start < size + before else 0))
+    totals = sliding._replace(pads=np.add(sliding.pads, overhangs).tolist()).windows(batch).sum(axis=space)
+    counted = np.pad(np.ones(sizes), sliding.pads, constant_values=count_padding)
+    counts = sliding._replace(pads=overhangs).windows(counted).sum(axis=space)
+    return np.asarray(totals / (divisor or counts))
 
 
-def _within_limit(operand: Traced, sliding: Sliding, layer: Callable[[Any], Any]) -> Value:
-    if operand.size > LARGEST_CONVOLUTION or np.max(sliding.pads, initial=0) > LARGEST_CONVOLUTION:
-        return TOO_LARGE
-    with parsing():
-        n_outputs = layer(operand.terms[0]).size
-    return TOO_LARGE if n_outputs > LARGEST_CONVOLUTION else symbolic.on_batch(layer, operand)
+def adaptive_average_pool(batch: Array, sizes: Sequence[int]) -> Array:
+    for axis, count in enumerate(sizes, -len(sizes)):
+        length = batch.shape[axis]
+        bins = (
+            range(place * length // count, math.ceil((place + 1) * length / count)) for place in range(count)
+        )
+        batch = np.stack([batch.take(places, axis).mean(axis) for places in bins], axis)
+    return batch
 
 
-def follow_convolution(operand: Traced, weight: Array, bias: Value, sliding: Sliding, groups: int) -> Value:
-    result = _within_limit(operand, sliding, lambda batch: _convolve(batch, weight, sliding, groups))
-    if bias is None or isinstance(result, Opaque):
-        return result
-    return symbolic.linear(np.add, [result, symbolic.per_channel(bias, result)])
-
-
-def follow_average_pool(operand: Traced, sliding: Sliding, count_padding: bool, round_up: bool) -> Value:
-    return _within_limit(
-        operand, sliding, lambda batch: _average_pool(batch, sliding, count_padding, round_up)
-    )
+def follow(value: Traced, layer: Callable[..., Array], *settings: Any) -> Traced:
+    """Apply one of the layers above to the constant and all the coefficients at once, as one batch."""
+    if value.size > LARGEST_CONVOLUTION or layer(value.constant, *settings).size > LARGEST_CONVOLUTION:
+        raise CannotFollowError(TOO_LARGE)
+    terms = value.terms
+    results = layer(terms.reshape(-1, *value.shape[1:]), *settings)
+    return value.with_terms(np.ascontiguousarray(results).reshape(len(terms), -1, *results.shape[1:]), True)

@@ -1,258 +1,221 @@
-"""What each Keras layer and operation does. Each takes its config, its variables, and then its arguments."""
+"""Translate Keras's layers and operations into operations.py.
 
-from collections.abc import Callable
+A translation takes the arguments of the call, the keys of the layer's config by name, and `variables` if
+the layer has any.
+"""
+
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from ...support.arrays import Array
-from . import arithmetic, symbolic
-from .convolution import Sliding, follow_average_pool, follow_convolution
-from .symbolic import Opaque, Traced, Value
+from . import operations as ops
+from .activation_names import KERAS_ACTIVATIONS
+from .convolution import Sliding
+from .symbolic import Opaque, Value, unsupported
+from .translation import Translations, Translator
 
 Config = dict[str, Any]
 Variables = list[Array]
-_NAMED = {
-    name: name
-    for name in ("relu", "relu6", "tanh", "sigmoid", "elu", "selu", "silu", "gelu", "mish", "softplus")
-}
-_NAMED |= {"swish": "silu", "hard_tanh": "hardtanh"}
-
-
-def _activate(name: Any, value: Value) -> Value:
-    if name in (None, "linear") or isinstance(value, Opaque):
-        return value
-    if isinstance(name, dict):  # a layer, or a function that was saved by name
-        if isinstance(config := name["config"], dict):
-            return apply_layer(name["class_name"], config, [], [value], {})
-        return _activate(config, value)
-    if name in ("softmax", "log_softmax"):
-        return _over_options(name, value, -1)
-    if name == "leaky_relu":
-        return symbolic.activate(value, name, 0.2)
-    return (
-        symbolic.activate(value, _NAMED[name])
-        if name in _NAMED
-        else symbolic.unsupported(f"the activation {name}")
-    )
-
-
-def _over_options(kind: str, value: Traced, axis: Any) -> Value:
-    whole = arithmetic.covers_all(axis, value)
-    return symbolic.step(kind, value) if whole else symbolic.unsupported(f"{kind} over several groups")
-
-
-def _affine(value: Value, factor: Any, shift: Any) -> Value:
-    return symbolic.linear(np.add, [symbolic.product(np.multiply, value, np.asarray(factor, float)), shift])
-
-
-def _along(axis: Any, values: Array, operand: Traced) -> Array:
-    """Shaped to broadcast along those axes."""
-    axes = [int(each) % len(operand.shape) for each in np.ravel([] if axis is None else axis)]
-    return np.reshape(values, [size if index in axes else 1 for index, size in enumerate(operand.shape)])
-
-
-def _dense(config: Config, variables: Variables, value: Traced) -> Value:
-    kernel, *bias = variables
-    if len(bias) != config.get("use_bias", True) or config.get("quantization_config"):
-        return symbolic.unsupported("a quantised or low-rank Dense layer")
-    value = symbolic.product(np.matmul, value, kernel, dense=True)
-    return _activate(config.get("activation"), symbolic.linear(np.add, [value, *bias]) if bias else value)
-
-
-def _gain_and_shift(config: Config, variables: Variables) -> tuple[Any, Any, Variables]:
-    left = iter(variables)
-    gain = next(left) if config.get("scale", True) or config.get("rms_scaling") else np.ones(())
-    shift = next(left) if config.get("center", True) and not config.get("rms_scaling") else np.zeros(())
-    return gain, shift, list(left)
-
-
-def _batch_norm(config: Config, variables: Variables, value: Traced) -> Value:
-    gain, shift, (mean, variance, *_) = _gain_and_shift(config, variables)
-    factor = gain / np.sqrt(variance + config.get("epsilon", 1e-3))
-    return _affine(
-        value, *(_along(config.get("axis", -1), each, value) for each in (factor, shift - factor * mean))
-    )
-
-
-def _layer_norm(config: Config, variables: Variables, value: Traced) -> Value:
-    if config.get("rms_scaling") or not arithmetic.covers_all(config.get("axis", -1), value):
-        return symbolic.unsupported("a norm over only part of a layer, or with rms_scaling")
-    gain, shift, _ = _gain_and_shift(config, variables)
-    return symbolic.normalize(value, True, config.get("epsilon", 1e-3), gain, shift)
-
-
-def _rms_norm(config: Config, variables: Variables, value: Traced) -> Value:
-    if not arithmetic.covers_all(config.get("axis", -1), value):
-        return symbolic.unsupported("a norm over only part of a layer")
-    return symbolic.normalize(value, False, config.get("epsilon", 1e-6), *variables)
-
-
-def _normalization(config: Config, variables: Variables, value: Traced) -> Value:
-    given = variables[:2] if config.get("mean") is None else [config["mean"], config["variance"]]
-    mean, variance = (
-        _along(config.get("axis", -1), each, value) if np.size(each) > 1 else np.ravel(each) for each in given
-    )
-    std = np.maximum(np.sqrt(variance), 1e-7)
-    return _affine(value, std, mean) if config.get("invert") else _affine(value, 1 / std, -mean / std)
-
-
-def _relu(config: Config, variables: Variables, value: Traced) -> Value:
-    slope, top = float(config.get("negative_slope", 0)), config.get("max_value")
-    if config.get("threshold"):
-        return symbolic.unsupported("a ReLU with a threshold")
-    if not slope:
-        return symbolic.clip(value, 0.0, top)
-    value = symbolic.activate(value, "leaky_relu", slope)
-    return value if top is None else symbolic.clip(value, None, top)
-
-
-def _sliding(config: Config, kernel: Any, value: Traced) -> Sliding:
-    ones = [1] * len(kernel)
-    strides, dilations = (
-        np.broadcast_to(config.get(key) or 1, len(ones)).tolist() for key in ("strides", "dilation_rate")
-    )
-    sliding = Sliding(kernel, strides, dilations, [(0, 0)] * len(ones))
-    if config.get("padding") == "causal":
-        return sliding._replace(pads=[(sliding.spans[0] - 1, 0)])
-    return sliding.padded_to_fit(value.shape[2:], False) if config.get("padding") == "same" else sliding
-
-
-def _with_channels_first(config: Config, value: Traced, layer: Callable[[Traced], Value]) -> Value:
-    if config.get("data_format") == "channels_first":
-        return layer(value)
-    result = layer(symbolic.linear(partial(np.moveaxis, source=-1, destination=1), [value]))
-    return symbolic.first_opaque([result]) or symbolic.linear(
-        partial(np.moveaxis, source=1, destination=-1), [result]
-    )
-
-
-def _convolution(config: Config, variables: Variables, value: Traced) -> Value:
-    kernel, bias, _ = symbolic.first_three(variables)
-    weight = np.moveaxis(kernel, (-1, -2), (0, 1))
-
-    def layer(operand: Traced) -> Value:
-        return follow_convolution(
-            operand, weight, bias, _sliding(config, weight.shape[2:], operand), config.get("groups", 1)
-        )
-
-    return _activate(config.get("activation"), _with_channels_first(config, value, layer))
-
-
-def _average_pool(config: Config, variables: Variables, value: Traced) -> Value:
-    def layer(operand: Traced) -> Value:
-        return follow_average_pool(
-            operand, _sliding(config, np.ravel(config["pool_size"]).tolist(), operand), False, False
-        )
-
-    return _with_channels_first(config, value, layer)
-
-
-def _rearranging(function: Callable[..., Array]) -> Callable[..., Value]:
-    """One that is linear, and takes its settings from its config or its call."""
-    return lambda config, variables, value, *settings: symbolic.linear(
-        lambda values: function(config, values, *settings), [value]
-    )
-
-
-def _reducing(function: Callable[..., Array]) -> Callable[..., Value]:
-    def reduced(config: Config, values: Array) -> Array:
-        axis = config.get("axis")
-        return function(
-            values, None if axis is None else tuple(np.ravel(axis)), keepdims=config.get("keepdims", False)
-        )
-
-    return _rearranging(reduced)
-
-
-def _combining(operation: str) -> Callable[..., Value]:
-    def combine(config: Config, variables: Variables, *operands: Value) -> Value:
-        operands = tuple(operands[0]) if isinstance(operands[0], list) else operands
-        second = [config[name] for name in ("y", "x2") if name in config]
-        return reduce(partial(arithmetic.apply, operation), [*operands, *second])
-
-    return combine
-
-
-def _clip(config: Config, variables: Variables, value: Traced, *limits: Any) -> Value:
-    named = (config.get(f"x_{side}", config.get(f"clip_value_{side}")) for side in ("min", "max"))
-    return symbolic.clip(value, *(limits or named))
-
-
-def _concatenate(config: Config, variables: Variables, values: list[Value], *axis: int) -> Value:
-    return symbolic.linear(lambda *parts: np.concatenate(parts, *(axis or [config.get("axis", -1)])), values)
-
-
-_UNCHANGED = (
-    "dropout",
-    "gaussiannoise",
-    "gaussiandropout",
-    "alphadropout",
-    "activityregularization",
-    "identity",
+_LAMBDA = Opaque(
+    "it has a Lambda layer, whose code is never run here. "
+    "Write it with Keras's operations, or export to ONNX."
 )
+
+
+def _activate(value: Value, activation: Any) -> Value:
+    if activation in (None, "linear"):
+        return value
+    if isinstance(activation, dict):  # a layer, or a function that was saved by name
+        if isinstance(activation["config"], dict):
+            return follow_layer(activation["class_name"], activation["config"], [], [value], {})
+        return _activate(value, activation["config"])
+    key = activation.replace("_", "")
+    if key not in (*KERAS_ACTIVATIONS, "softmax", "logsoftmax"):
+        raise unsupported(f"the activation {activation}")
+    return KERAS.follow(key, [value], {})
+
+
+def _dense(value: Value, *, variables: Variables, activation: Any = None, use_bias: bool = True) -> Value:
+    if len(variables) != (2 if use_bias else 1):
+        raise unsupported("a quantised or low-rank Dense layer")
+    return _activate(ops.matmul(value, variables[0], variables[1] if use_bias else None), activation)
+
+
+def _gain_and_shift(variables: Any, scale: bool, center: bool) -> list[Any]:
+    """The gain and the shift, each None if the layer has none, and then its other variables."""
+    remaining = list(variables)
+    gain = remaining.pop(0) if scale else None
+    shift = remaining.pop(0) if center else None
+    return [gain, shift, *remaining]
+
+
+def _batch_norm(
+    value: Value,
+    *,
+    variables: Variables,
+    axis: Any = -1,
+    epsilon: float = 1e-3,
+    scale: bool = True,
+    center: bool = True,
+) -> Value:
+    gain, shift, mean, variance, *_ = _gain_and_shift(variables, scale, center)
+    return ops.batch_norm(value, gain, shift, mean, variance, epsilon, axis)
+
+
+def _layer_norm(
+    value: Value,
+    *,
+    variables: Any = (),
+    axis: Any = -1,
+    epsilon: float = 1e-3,
+    scale: bool = True,
+    center: bool = True,
+) -> Value:
+    gain, shift = _gain_and_shift(variables, scale, center)
+    return ops.normalize(value, axis, epsilon, gain, shift, centred=True)
+
+
+def _rms_norm(value: Value, *, variables: Any = (None,), axis: Any = -1, epsilon: float = 1e-6) -> Value:
+    return ops.normalize(value, axis, epsilon, *variables, None, centred=False)
+
+
+def _normalization(
+    value: Value,
+    *,
+    variables: Any = (),
+    axis: Any = -1,
+    mean: Any = None,
+    variance: Any = None,
+    invert: bool = False,
+) -> Value:
+    if mean is None:
+        mean, variance = variables[:2]
+    mean = ops.along(axis, mean, value)
+    std = np.maximum(np.sqrt(ops.along(axis, variance, value)), 1e-7)
+    if invert:
+        return ops.scale_and_shift(value, std, mean)
+    return ops.scale_and_shift(value, 1 / std, -mean / std)
+
+
+def _channels_first(value: Value, data_format: str | None) -> Value:
+    return value if data_format == "channels_first" else ops.move_axis(value, -1, 1)
+
+
+def _channels_back(value: Value, data_format: str | None) -> Value:
+    return value if data_format == "channels_first" else ops.move_axis(value, 1, -1)
+
+
+def _padded(sliding: Sliding, padding: str, value: Value) -> Sliding:
+    if padding == "causal":
+        return sliding._replace(pads=[(sliding.spans[0] - 1, 0)])
+    return sliding.with_same_padding(value.shape[2:]) if padding == "same" else sliding
+
+
+def _convolution(
+    value: Value,
+    *,
+    variables: Variables,
+    strides: Any = 1,
+    dilation_rate: Any = 1,
+    padding: str = "valid",
+    data_format: str | None = None,
+    groups: int = 1,
+    activation: Any = None,
+) -> Value:
+    weight = np.moveaxis(variables[0], (-1, -2), (0, 1))
+    bias = variables[1] if len(variables) > 1 else None
+    value = _channels_first(value, data_format)
+    sliding = _padded(Sliding.of(weight.shape[2:], strides, dilation_rate), padding, value)
+    result = ops.convolve(value, weight, bias, sliding, groups)
+    return _activate(_channels_back(result, data_format), activation)
+
+
+def _average_pool(
+    value: Value, *, pool_size: Any, strides: Any = None, padding: str = "valid", data_format: Any = None
+) -> Value:
+    value = _channels_first(value, data_format)
+    sliding = _padded(Sliding.of(np.ravel(pool_size).tolist(), strides or pool_size), padding, value)
+    return _channels_back(ops.average_pool(value, sliding, False, False, None), data_format)
+
+
+def _flatten(value: Value, *, data_format: str | None = None) -> Value:
+    if data_format == "channels_first":
+        value = ops.move_axis(value, 1, -1)
+    return ops.reshape(value, (1, -1))
+
+
+def _combine(name: str, first: Value, second: Value = None, *, y: Value = None, x2: Value = None) -> Value:
+    """A layer takes a list. A function takes two values, and may name the second `y` or `x2`."""
+    operands = first if isinstance(first, list) else [first]
+    others = [operand for operand in (second, y, x2) if operand is not None]
+    return reduce(partial(ops.elementwise, name), operands + others)
+
+
+_ONLY_IN_TRAINING = ("dropout", "alphadropout", "gaussiandropout", "gaussiannoise", "activityregularization")
 # By the name of the class or TensorFlow function, in lower case and with no underscores.
-_LAYERS: dict[str, Callable[..., Value]] = {
-    **dict.fromkeys(_UNCHANGED, lambda config, variables, value: value),
-    **{
-        name: lambda config, variables, value, name=name: _activate(name, value)
-        for name in ("tanh", "sigmoid", "selu", "silu", "softplus")
-    },
-    **dict.fromkeys(("add", "addv2"), _combining("add")),
-    **dict.fromkeys(("truediv", "truedivide", "divide"), _combining("div")),
-    **dict.fromkeys(("mean", "reducemean"), _reducing(np.mean)),
-    **dict.fromkeys(("sum", "reducesum"), _reducing(np.sum)),
-    **dict.fromkeys(("clip", "clipbyvalue"), _clip),
-    **dict.fromkeys(("concatenate", "concat"), _concatenate),
-    **dict.fromkeys(("conv1d", "conv2d"), _convolution),
-    **dict.fromkeys(("averagepooling1d", "averagepooling2d"), _average_pool),
-    "subtract": _combining("sub"),
-    "multiply": _combining("mul"),
-    "average": lambda config, variables, values: symbolic.linear(
-        lambda *parts: np.mean(parts, axis=0), values
+_LAYERS: Translations = {
+    **dict.fromkeys(("inputlayer", "identity", *_ONLY_IN_TRAINING), lambda value: value),
+    "flatten": _flatten,
+    "reshape": lambda value, *, target_shape: ops.reshape(value, (1, *target_shape)),
+    "getitem": lambda value, key: ops.index(value, key if isinstance(key, list) else [key]),
+    **dict.fromkeys(("concatenate", "concat"), lambda values, axis=-1: ops.concatenate(values, axis)),
+    # Arithmetic
+    **dict.fromkeys(("add", "addv2"), partial(_combine, "add")),
+    "subtract": partial(_combine, "sub"),
+    "multiply": partial(_combine, "mul"),
+    **dict.fromkeys(("truediv", "truedivide", "divide"), partial(_combine, "div")),
+    "average": ops.average_all,
+    **dict.fromkeys(("mean", "reducemean"), partial(ops.reduce, "mean")),
+    **dict.fromkeys(("sum", "reducesum"), partial(ops.reduce, "sum")),
+    "rescaling": lambda value, *, scale, offset: ops.scale_and_shift(value, np.array(scale, float), offset),
+    # Clips and choices
+    "clip": lambda value, x_min, x_max: ops.clip(value, x_min, x_max),
+    "clipbyvalue": lambda value, clip_value_min, clip_value_max: ops.clip(
+        value, clip_value_min, clip_value_max
     ),
+    "softmax": lambda value, axis=-1: ops.over_options(value, "softmax", axis),
+    "logsoftmax": lambda value, axis=-1: ops.over_options(value, "log_softmax", axis),
+    "argmax": lambda value, axis=None: ops.over_options(value, "argmax", axis),
+    # Layers
     "dense": _dense,
-    "activation": lambda config, variables, value: _activate(config["activation"], value),
-    "relu": _relu,
-    "leakyrelu": lambda config, variables, value: symbolic.activate(
-        value, "leaky_relu", config.get("negative_slope", config.get("alpha", 0.2))
-    ),
-    "prelu": lambda config, variables, value: symbolic.prelu(value, *variables),
-    "elu": lambda config, variables, value: symbolic.activate(value, "elu", config.get("alpha", 1.0)),
-    "softmax": lambda config, variables, value: _over_options("softmax", value, config.get("axis", -1)),
-    "argmax": lambda config, variables, value: _over_options("argmax", value, config.get("axis")),
+    "activation": _activate,
     "batchnormalization": _batch_norm,
     "layernormalization": _layer_norm,
     "rmsnormalization": _rms_norm,
     "normalization": _normalization,
-    "rescaling": lambda config, variables, value: _affine(value, config["scale"], config["offset"]),
-    "flatten": _rearranging(
-        lambda config, values: (
-            np.moveaxis(values, 1, -1) if config.get("data_format") == "channels_first" else values
-        ).reshape(1, -1)
-    ),
-    "reshape": _rearranging(lambda config, values: values.reshape(1, *config["target_shape"])),
-    "getitem": _rearranging(lambda config, values, key: values[tuple(key) if isinstance(key, list) else key]),
+    **dict.fromkeys(("conv1d", "conv2d"), _convolution),
+    **dict.fromkeys(("averagepooling1d", "averagepooling2d"), _average_pool),
 }
+_HARMLESS = [
+    *("name", "dtype", "autocast", "argmax.output_type", "argmax.keepdims"),
+    # These describe the input.
+    *("batch_shape", "batch_input_shape", "input_dim", "input_dtype", "sparse", "ragged", "optional"),
+    # The shapes of the variables show these. LoRA's factors are merged into the kernel when it is saved.
+    *("units", "filters", "kernel_size", "conv?d.use_bias", "shared_axes", "lora_rank", "lora_alpha"),
+    # These matter only in training.
+    *("trainable", "*_initializer", "*_regularizer", "*_constraint", "seed", "rate", "noise_shape", "stddev"),
+    *("l1", "l2", "momentum", "synchronized", "renorm*", "fused", "virtual_batch_size", "adjustment"),
+    # These are Keras 1's names for some of the above.
+    *("dense.output_dim", "dense.bias", "init", "dropout.p"),
+]
+_OFF = (None, False)
+_NEUTRAL = {
+    **dict.fromkeys(("training", "mask", "quantization_config", "threshold", "rms_scaling"), _OFF),
+    **dict.fromkeys(("silu.beta", "swish.beta"), (1,)),
+}
+KERAS = Translator(_LAYERS | KERAS_ACTIVATIONS, _HARMLESS, _NEUTRAL)
 
 
-def apply_layer(
-    kind: str, config: Config, variables: Variables, args: list[Any], kwargs: dict[str, Any]
-) -> Value:
+def follow_layer(kind: str, config: Config, variables: Variables, args: list[Any], kwargs: Config) -> Value:
+    """The result of calling a layer of the class `kind` with `args` and `kwargs`."""
     if kind == "Lambda":
-        return Opaque(
-            "it has a Lambda layer, whose code is never run here. "
-            "Write it with Keras's operations, or export to ONNX."
-        )
+        return _LAMBDA
+    keywords = config | kwargs
     if kind == "TFOpLambda":
-        kind = config["function"]
-    layer = _LAYERS.get(kind.rpartition(".")[2].lower().replace("_", ""))
-    if layer is None:
-        return symbolic.unsupported(f"the layer {kind}")
-    if kwargs.get("training"):
-        return Opaque(f"its {kind} is fixed in training mode. Build the model without training=True.")
-    operands = [
-        part for each in (*args, *kwargs.values()) for part in (each if isinstance(each, list) else [each])
-    ]
-    return symbolic.first_opaque(operands) or layer(config | kwargs, variables, *args)
+        kind = keywords.pop("function")
+    if variables:
+        keywords["variables"] = variables
+    key = kind.rpartition(".")[2].lower().replace("_", "")
+    return KERAS.follow(key, args, keywords, label=f"the layer {kind}")

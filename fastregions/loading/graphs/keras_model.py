@@ -1,30 +1,38 @@
-"""Whole Keras models, `.keras` or `.h5`: their config is followed layer by layer."""
+"""Open a whole Keras model, `.keras` or `.h5`, and follow its config layer by layer."""
 
 import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import count, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...errors import PolicyError
-from ...support.arrays import Array
 from ...support.file_faults import damaged, following, parsing
 from ..containers.hdf5_weights import Hdf5, read_hdf5
 from ..containers.tensor_files import open_zip, read_member
 from ..load_options import LoadOptions, Reader
-from .keras_layers import Config, Variables, apply_layer
-from .outputs import choose_output, graph_reader
-from .symbolic import Value, joined_states
+from .input_shapes import joined_inputs
+from .keras_layers import Config, Variables, follow_layer
+from .outputs import choose_output, graph_reader, inputs_are_joined
+from .symbolic import Value
 
 _MODELS = ("Sequential", "Functional", "Model")
-Place = tuple[tuple[str, str], ...]  # a layer's own name and its numbered class name, after its models'
-Store = Callable[[Place], Variables]
 
 
-class _Reference(NamedTuple):
+class _LayerNames(NamedTuple):
+    given: str  # `.h5` files keep a layer's variables under this
+    numbered: str  # and `.keras` files under this: `dense`, `dense_1` and so on
+
+
+LayerPath = tuple[_LayerNames, ...]  # the inner models that hold a layer, and then the layer
+VariableReader = Callable[[LayerPath], Variables]
+
+
+class _TensorReference(NamedTuple):
+    """One output of one call of a layer."""
+
     layer: str
     call: int
     output: int
@@ -34,30 +42,31 @@ def open_keras_archive(data: bytes, options: LoadOptions) -> Reader:
     archive = open_zip(data, options.max_bytes)
     arrays = read_hdf5(read_member(archive, "model.weights.h5"), options.max_bytes).arrays
 
-    def variables(place: Place) -> Variables:
-        groups = ("layers", "_layer_checkpoint_dependencies")
-        prefixes = ("".join(f"{group}/{numbered}/" for _, numbered in place) + "vars/" for group in groups)
-        prefix = next((each for each in prefixes if f"{each}0" in arrays), "")
-        return [
-            arrays[name] for name in takewhile(arrays.__contains__, (f"{prefix}{index}" for index in count()))
-        ]
+    def read_variables(path: LayerPath) -> Variables:
+        variables: Variables = []
+        for group in ("layers", "_layer_checkpoint_dependencies"):  # Versions of Keras differ.
+            prefix = "".join(f"{group}/{names.numbered}/" for names in path)
+            while (name := f"{prefix}vars/{len(variables)}") in arrays:
+                variables.append(arrays[name])
+        return variables
 
-    return _open(read_member(archive, "config.json"), variables, options)
+    return _open(read_member(archive, "config.json"), read_variables, options)
 
 
 def open_keras_hdf5(file: Hdf5, options: LoadOptions) -> Reader:
-    def variables(place: Place) -> Variables:
-        group = f"model_weights/{place[0][0]}"
+    def read_variables(path: LayerPath) -> Variables:
+        group = f"model_weights/{path[0].given}"
         names = file.texts.get(f"{group}/weight_names", [])
-        own = [name for name in names if len(place) == 1 or name.split("/")[-2:-1] == [place[-1][0]]]
-        if missing := [name for name in own if f"{group}/{name}" not in file.arrays]:
+        if len(path) > 1:  # An inner model lists the variables of all its layers together.
+            names = [name for name in names if f"/{name}".split("/")[-2] == path[-1].given]
+        if missing := [name for name in names if f"{group}/{name}" not in file.arrays]:
             raise damaged(f"it lacks {missing[0]}")
-        return [file.arrays[f"{group}/{name}"] for name in own]
+        return [file.arrays[f"{group}/{name}"] for name in names]
 
-    return _open("".join(file.texts["model_config"]), variables, options)
+    return _open("".join(file.texts["model_config"]), read_variables, options)
 
 
-def _open(text: str | bytes, variables: Store, options: LoadOptions) -> Reader:
+def _open(text: str | bytes, read_variables: VariableReader, options: LoadOptions) -> Reader:
     with parsing():
         model = json.loads(text)
     with following("model config"), np.errstate(all="ignore"):
@@ -66,137 +75,145 @@ def _open(text: str | bytes, variables: Store, options: LoadOptions) -> Reader:
                 f"it is a subclassed model ({model['class_name']}), whose forward pass is code that isn't in "
                 "the file. Save its weights with save_weights, and give --activation."
             )
-        shapes = _input_shapes(model, options)
-        outputs = _run(model, list(joined_states(shapes)), (), variables)
-        names = [each.layer for each in _ends(model, "output_layers")] or [""]
-        inputs = " then ".join(each.layer for each in _ends(model, "input_layers"))
-    place, doubt = choose_output(outputs, names, options.network)
-    joined = f"A state is its inputs end to end: {inputs}. Confirm this with --check FILE." * (
-        len(shapes) > 1
-    )
-    return graph_reader(outputs[place], "Keras model", doubt, joined)
+        input_names = [end.layer for end in _ends(model, "input_layers")]
+        output_names = [end.layer for end in _ends(model, "output_layers")] or [""]
+        layers = {layer["config"].get("name"): layer for layer in _layers(model)}
+        input_layers = [layers[name] for name in input_names] or _layers(model)[:1]
+        inputs = joined_inputs([_input_shape(model, layer["config"], options) for layer in input_layers])
+        outputs = _run_model(model, inputs, (), read_variables)
+    index, assumptions = choose_output(outputs, output_names, options.network)
+    if len(inputs) > 1:
+        assumptions.append(inputs_are_joined(input_names))
+    return graph_reader(outputs[index], "Keras model", assumptions)
 
 
 def _layers(model: Config) -> list[Config]:
-    return list(config if isinstance(config := model["config"], list) else config["layers"])
+    config = model["config"]
+    return list(config if isinstance(config, list) else config["layers"])
 
 
-def _ends(model: Config, key: str) -> list[_Reference]:
+def _ends(model: Config, key: str) -> list[_TensorReference]:
+    """A functional model's "input_layers" or "output_layers"."""
     return [] if model["class_name"] == "Sequential" else list(_references(_parsed(model["config"][key])))
 
 
-def _input_shapes(model: Config, options: LoadOptions) -> list[list[int]]:
-    by_name = {layer["config"].get("name"): layer for layer in _layers(model)}
-    shapes = []
-    for layer in [by_name[each.layer] for each in _ends(model, "input_layers")] or _layers(model)[:1]:
-        config = layer["config"]
-        shape = config.get("batch_shape") or config.get("batch_input_shape")
-        shape = shape or model.get("build_config", {}).get("input_shape") or [None, None]
-        if None in shape[1:] and not options.input_shape:
-            raise PolicyError("it doesn't record the shape of a state. Give it with --input-shape.")
-        shapes.append([1, *map(int, options.input_shape if None in shape[1:] else shape[1:])])  # type: ignore[arg-type]
-    return shapes
+def _input_shape(model: Config, config: Config, options: LoadOptions) -> list[int]:
+    shape = config.get("batch_shape") or config.get("batch_input_shape")
+    shape = shape or model.get("build_config", {}).get("input_shape")
+    if shape and None not in shape[1:]:
+        return [1, *map(int, shape[1:])]
+    if not options.input_shape:
+        raise PolicyError("it doesn't record the shape of a state. Give it with --input-shape.")
+    return [1, *options.input_shape]
 
 
 def _parsed(entry: Any) -> Any:
-    """Arguments as either version of Keras saves them, with a _Reference for each tensor."""
+    """Arguments as either version of Keras saves them, with a _TensorReference for each tensor."""
     if isinstance(entry, list):
         if len(entry) in (3, 4) and isinstance(entry[0], str) and isinstance(entry[1], int):
-            return np.array(entry[2], float) if entry[0] == "_CONSTANT_VALUE" else _Reference(*entry[:3])
+            return (
+                np.array(entry[2], float) if entry[0] == "_CONSTANT_VALUE" else _TensorReference(*entry[:3])
+            )
         return [_parsed(part) for part in entry]
     if not isinstance(entry, dict):
         return entry
-    kind, config = entry.get("class_name"), entry.get("config", {})
+    kind = entry.get("class_name")
+    config = entry.get("config", {})
     if kind == "__keras_tensor__":
-        return _Reference(*config["keras_history"])
+        return _TensorReference(*config["keras_history"])
     if kind in ("__tensor__", "__numpy__"):
         return np.array(config["value"], float)
     if kind == "__slice__":
         return slice(config["start"], config["stop"], config["step"])
-    if kind in ("__tuple__", "__ellipsis__"):
-        return _parsed(config["value"]) if kind == "__tuple__" else ...
+    if kind == "__tuple__":
+        return _parsed(config["value"])
+    if kind == "__ellipsis__":
+        return ...
     return {name: _parsed(part) for name, part in entry.items()}
 
 
-def _references(entry: Any) -> Iterator[_Reference]:
-    if isinstance(entry, _Reference):
+def _references(entry: Any) -> Iterator[_TensorReference]:
+    if isinstance(entry, _TensorReference):
         yield entry
     elif isinstance(entry, list | dict):
         for part in entry.values() if isinstance(entry, dict) else entry:
             yield from _references(part)
 
 
-def _call(node: Any) -> list[Any]:
-    """[args, kwargs]"""
-    if isinstance(node, dict):
-        return [_parsed(node["args"]), _parsed(node["kwargs"])]
-    inputs = [node] if isinstance(node[0], str) else node
-    tensors = [_parsed(each) for each in inputs]
-    return [[tensors if len(tensors) > 1 else tensors[0]], _parsed(dict(*inputs[0][3:]))]
+def _arguments(call: Any) -> list[Any]:
+    """[args, kwargs] of one of a layer's "inbound_nodes"."""
+    if isinstance(call, dict):
+        return [_parsed(call["args"]), _parsed(call["kwargs"])]
+    # Keras 2 has [layer, call, output, kwargs] for each input.
+    inputs = [call] if isinstance(call[0], str) else call
+    tensors = [_parsed(entry) for entry in inputs]
+    kwargs = inputs[0][3] if len(inputs[0]) > 3 else {}
+    return [[tensors if len(tensors) > 1 else tensors[0]], _parsed(kwargs)]
 
 
-def _numbered_names(layers: list[Config]) -> Iterator[str]:
-    """`dense`, `dense_1`, ...: what `.keras` files keep variables under, whatever the layers are called."""
+def _layer_names(layers: list[Config]) -> Iterator[_LayerNames]:
     seen: Counter[str] = Counter()
     for layer in layers:
-        name = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", layer["class_name"]).lower()
-        yield f"{name}_{seen[name]}" if seen[name] else name
-        seen[name] += 1
+        stem = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", layer["class_name"]).lower()
+        yield _LayerNames(layer["config"].get("name"), f"{stem}_{seen[stem]}" if seen[stem] else stem)
+        seen[stem] += 1
 
 
-def _run(model: Config, inputs: list[Value], place: Place, variables: Store) -> list[Value]:
+def _run_model(model: Config, inputs: list[Value], path: LayerPath, read: VariableReader) -> list[Value]:
     layers = _layers(model)
-    numbered = dict(zip(map(id, layers), _numbered_names(layers)))
+    paths = {id(layer): (*path, names) for layer, names in zip(layers, _layer_names(layers))}
 
-    def apply(layer: Config, args: list[Any], kwargs: dict[str, Any]) -> list[Value]:
-        kind, own = layer["class_name"], (*place, (layer["config"].get("name"), numbered[id(layer)]))
+    def apply(layer: Config, args: list[Any], kwargs: Config) -> list[Value]:
+        kind = layer["class_name"]
         if kind in _MODELS:
-            return _run(layer, args[0] if isinstance(args[0], list) else args, own, variables)
+            outputs = _run_model(
+                layer, args[0] if isinstance(args[0], list) else args, paths[id(layer)], read
+            )
+            # This refuses an argument of the call, such as training=True, that would reach its layers.
+            return [follow_layer("Identity", {}, [], [output], kwargs) for output in outputs]
         if layer.get("registered_name") and not str(layer.get("module")).startswith(("keras", "tf_keras")):
             kind = f"{kind} (custom code)"
-        floats: list[Array] = [values.astype(float) for values in variables(own)]
-        return (
-            args
-            if kind == "InputLayer"
-            else [apply_layer(kind, _parsed(layer["config"]), floats, args, kwargs)]
-        )
+        variables = [values.astype(float) for values in read(paths[id(layer)])]
+        return [follow_layer(kind, _parsed(layer["config"]), variables, args, kwargs)]
 
-    if model["class_name"] == "Sequential":
-        for layer in layers:
-            inputs = apply(layer, inputs, {})
-        return inputs
-    return _run_graph(model, inputs, apply)
+    if model["class_name"] != "Sequential":
+        return _run_functional(model, inputs, apply)
+    for layer in layers:
+        inputs = apply(layer, inputs, {})
+    return inputs
 
 
-def _run_graph(model: Config, inputs: list[Value], apply: Callable[..., list[Value]]) -> list[Value]:
-    made = {
-        (each.layer, 0): [value] for each, value in zip(_ends(model, "input_layers"), inputs, strict=True)
-    }
-    waiting = [
-        (layer, index, _call(node))
-        for layer in _layers(model)
-        for index, node in enumerate(layer["inbound_nodes"])
-    ]
+def _run_functional(model: Config, inputs: list[Value], apply: Callable[..., list[Value]]) -> list[Value]:
+    """Make each call of a layer as soon as the tensors that it reads are there."""
+    starts = _ends(model, "input_layers")
     ends = _ends(model, "output_layers")
-    # An inner model's calls are counted from 1 where building it counts as the first.
-    from_zero = {each.layer for each in _references([ends, [call for *_, call in waiting]]) if each.call == 0}
+    results = {(start.layer, 0): [value] for start, value in zip(starts, inputs, strict=True)}
+    waiting = [
+        (layer, number, _arguments(call))
+        for layer in _layers(model)
+        for number, call in enumerate(layer["inbound_nodes"])
+    ]
+    # Some versions count an inner model's calls from 1, since building it was call 0.
+    references = _references([ends, [arguments for _, _, arguments in waiting]])
+    counted_from_zero = {reference.layer for reference in references if reference.call == 0}
 
-    def filled(entry: Any) -> Any:
-        if isinstance(entry, _Reference):
-            return made[entry[:2]][entry.output]
+    def resolved(entry: Any) -> Any:
+        if isinstance(entry, _TensorReference):
+            return results[entry.layer, entry.call][entry.output]
         if isinstance(entry, dict):
-            return {name: filled(part) for name, part in entry.items()}
-        return [filled(part) for part in entry] if isinstance(entry, list) else entry
+            return {name: resolved(part) for name, part in entry.items()}
+        return [resolved(part) for part in entry] if isinstance(entry, list) else entry
 
     while waiting:
         later = []
-        for layer, index, call in waiting:
-            if all(each[:2] in made for each in _references(call)):
-                first = layer["class_name"] in _MODELS and layer["name"] not in from_zero
-                made[layer["name"], index + first] = apply(layer, *filled(call))
-            else:
-                later.append((layer, index, call))
+        for layer, number, arguments in waiting:
+            if any((name, call) not in results for name, call, _ in _references(arguments)):
+                later.append((layer, number, arguments))
+                continue
+            if layer["class_name"] in _MODELS and layer["name"] not in counted_from_zero:
+                number += 1
+            results[layer["name"], number] = apply(layer, *resolved(arguments))
         if len(later) == len(waiting):
             raise damaged("one of its layers reads a value that nothing makes")
         waiting = later
-    return list(filled(ends))
+    return list(resolved(ends))

@@ -1,27 +1,30 @@
-"""The `.nnet` text format of verification benchmarks: a ReLU network with its scalings."""
+"""Read the `.nnet` text format of verification benchmarks: a ReLU network with its scalings."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from ...errors import PolicyError
-from ...policy.info import PolicyInfo
 from ...support.arrays import Array, real_array
 from ...support.file_faults import damaged, parsing, raising
 from ...support.text import decode_text
+from ..evidence import with_info
 from ..load_options import Reader
 from ..spaces import without_false_bounds
-from . import symbolic
-from .assembly import assemble, finish
+from . import operations as ops
+from .assembly import assemble_policy
+from .input_shapes import symbolic_state
+from .outputs import finish
+from .symbolic import LARGEST_VALUE
 
 
 def _rows(data: bytes) -> Iterator[Array]:
     with raising(PolicyError):
         lines = decode_text(data).splitlines()
     for line in lines:
-        if (cells := line.replace(",", " ").split()) and not cells[0].startswith("//"):
+        cells = line.replace(",", " ").split()
+        if cells and not cells[0].startswith("//"):
             with parsing():
                 row = np.array(cells, float)
             yield row
@@ -31,35 +34,37 @@ def open_nnet(data: bytes) -> Reader:
     rows = _rows(data)
 
     def take(length: int | None = None) -> Array:
-        if (row := next(rows, None)) is None or length not in (None, len(row)):
-            raise damaged("it ends early" if row is None else f"a row has {len(row)} values for {length}")
+        if (row := next(rows, None)) is None:
+            raise damaged("it ends early")
+        if length not in (None, len(row)):
+            raise damaged(f"a row has {len(row)} values for {length}")
         return row
 
-    header, sizes, _ = take(), take(), take()
-    if (
-        len(sizes) != header[0] + 1
-        or len(sizes) < 2
-        or not np.isin(sizes, range(1, symbolic.LARGEST_VALUE)).all()
-    ):
+    n_layers = take()[0]
+    sizes = take()
+    take()  # The format no longer uses this row.
+    if len(sizes) != n_layers + 1 or n_layers < 1 or not np.isin(sizes, range(1, LARGEST_VALUE)).all():
         raise damaged("its layers' sizes don't fit its header")
     n_inputs, *widths = sizes.astype(int).tolist()
-    low, high = (without_false_bounds(real_array(take(n_inputs), "a bound", finite=False)) for _ in range(2))
-    # These have an entry for each input, and then one for all outputs.
-    middle, spread = (real_array(take(n_inputs + 1), "its scaling") for _ in range(2))
-    if (spread[:-1] <= 0).any():
+    low = without_false_bounds(real_array(take(n_inputs), "a bound", finite=False))
+    high = without_false_bounds(real_array(take(n_inputs), "a bound", finite=False))
+    input_mean, output_mean = np.split(real_array(take(n_inputs + 1), "its scaling"), [n_inputs])
+    input_range, output_range = np.split(real_array(take(n_inputs + 1), "its scaling"), [n_inputs])
+    if (input_range <= 0).any():
         raise damaged("an input's range isn't positive")
-    value = symbolic.linear(np.subtract, [symbolic.state_of([n_inputs]), middle[:-1]])
-    value = symbolic.quotient(value, spread[:-1])
-    if np.isfinite(np.r_[low, high]).any():
-        value = symbolic.clip(value, *((bound - middle[:-1]) / spread[:-1] for bound in (low, high)))
+    value = ops.elementwise(
+        "div", ops.elementwise("sub", symbolic_state([n_inputs]), input_mean), input_range
+    )
+    if np.isfinite([low, high]).any():
+        value = ops.clip(value, (low - input_mean) / input_range, (high - input_mean) / input_range)
     for number, width in enumerate(widths, 1):
         weight = np.array([take(value.size) for _ in range(width)])
         bias = np.concatenate([take(1) for _ in range(width)])
-        if number == len(widths):
-            weight, bias = weight * spread[-1], bias * spread[-1] + middle[-1]
-        value = symbolic.linear(np.add, [symbolic.product(np.matmul, weight, value, dense=True), bias])
-        value = symbolic.activate(value, "relu") if number < len(widths) else value
+        if number < n_layers:
+            value = ops.activate(ops.matmul(weight, value, bias), "relu")
+        else:
+            value = ops.matmul(weight * output_range, value, bias * output_range + output_mean)
     if next(rows, None) is not None:
         raise damaged("it goes on after its last layer")
-    policy = replace(assemble(value), info=PolicyInfo(state_low=low, state_high=high))
+    policy = with_info(assemble_policy(value), state_low=low, state_high=high)
     return partial(finish, policy, "NNet", "the file")

@@ -1,7 +1,6 @@
-"""ONNX graphs, followed node by node."""
+"""Open an ONNX file, and follow its graph node by node. onnx_operators.py translates each operator."""
 
 import math
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -17,25 +16,20 @@ from ...support.file_faults import damaged, parsing
 from ...support.limits import require_checkpoint_size
 from ..load_options import LoadOptions, Reader
 from ..refusals import is_recurrent
-from . import arithmetic, symbolic
 from .input_shapes import follow_with_any_width
-from .onnx_inputs import input_values, state_inputs, used_inputs
-from .onnx_operators import is_float_cast, is_guarded_softplus, operate
-from .outputs import SAMPLED, choose_output, graph_reader
-from .symbolic import NOISE, Opaque, Traced, Value
+from .onnx_inputs import input_values, inputs_and_nodes, state_inputs
+from .onnx_operators import onnx_translator
+from .outputs import SAMPLED, choose_output, graph_reader, inputs_are_joined
+from .symbolic import Opaque, Traced, Value, is_constant, unsupported
+from .translation import for_each_output
 
-# Linear in their first input, or in all inputs: ONNX's reference runtime computes these for us.
-_RESHAPES = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"}
-_LINEAR_IN_FIRST = _RESHAPES | {"Slice", "Gather", "Split", "Expand", "Tile", "ReduceMean", "ReduceSum"}
-_LINEAR_IN_ALL = {"Sum", "Concat"}
-_ON_CONSTANTS = {
-    *("Constant", "ConstantOfShape", "Shape", "Cast", "CastLike", "Equal", "Where", "Clip", "MatMul", "Gemm"),
+# Where all their inputs are constants, ONNX's reference runtime computes these, in the graph's own types.
+_FOLDED = {
+    *("Constant", "ConstantOfShape", "Shape", "Size", "Cast", "CastLike", "Equal", "Where", "Clip"),
     *("Add", "Sub", "Mul", "Div", "Neg", "Sqrt", "Exp", "Log", "Pow", "Reciprocal", "Max", "Min", "Mod"),
-    *("ReduceProd", "Size"),
-    *_LINEAR_IN_FIRST,
-    *_LINEAR_IN_ALL,
+    *("MatMul", "Gemm", "Sum", "ReduceMean", "ReduceSum", "ReduceProd", "Identity", "Reshape", "Flatten"),
+    *("Squeeze", "Unsqueeze", "Transpose", "Slice", "Gather", "Split", "Concat", "Expand", "Tile"),
 }
-_REDUCTIONS = {"ReduceMean": "mean", "ReduceSum": "sum", "ReduceLogSumExp": "logsumexp"}
 
 
 def open_onnx(data: bytes, path: Path, options: LoadOptions) -> Reader:
@@ -53,177 +47,138 @@ def open_onnx(data: bytes, path: Path, options: LoadOptions) -> Reader:
     if not (names := [str(entry.name) for entry in graph.output]):
         raise damaged("it has no output")
     outputs = _follow_graph(model, weights, names, options)
-    place, doubt = choose_output(outputs, names, options.network)
-    inputs, nodes = used_inputs(graph, [names[place]])
+    index, assumptions = choose_output(outputs, names, options.network)
+    inputs, nodes = inputs_and_nodes(graph, [names[index]])
     states = state_inputs(inputs)
-    if states != state_inputs(used_inputs(graph, names)[0]):  # an input that only the others read is no state
-        outputs[place] = _follow_graph(model, weights, [names[place]], options)[0]
-    joined = " then ".join(f"{each.name} ({math.prod(each.shape())})" for each in states)
-    return graph_reader(
-        outputs[place],
-        "ONNX",
-        doubt,
-        f"A state is its inputs end to end: {joined}. Confirm this with --check FILE." * (len(states) > 1),
-        SAMPLED * any(str(node.op_type).startswith(("Random", "Multinomial")) for node in nodes),
-    )
+    # An input that only the other outputs read is no part of the state.
+    if states != state_inputs(inputs_and_nodes(graph, names)[0]):
+        (outputs[index],) = _follow_graph(model, weights, [names[index]], options)
+    if len(states) > 1:
+        assumptions.append(inputs_are_joined([f"{part.name} ({math.prod(part.shape())})" for part in states]))
+    if any(str(node.op_type).startswith(("Random", "Multinomial")) for node in nodes):
+        assumptions.append(SAMPLED)
+    return graph_reader(outputs[index], "ONNX", assumptions)
 
 
 def _follow_graph(model: Any, weights: dict[str, Any], names: list[str], options: LoadOptions) -> list[Value]:
-    inputs, nodes = used_inputs(model.graph, names)
-    if recurrent := next((node.op_type for node in nodes if is_recurrent(str(node.op_type))), None):
-        raise PolicyError(symbolic.unsupported(recurrent).reason)
+    """The values of the named outputs, once a shape is found for the state."""
+    inputs, nodes = inputs_and_nodes(model.graph, names)
+    for node in nodes:
+        if is_recurrent(str(node.op_type)):
+            raise unsupported(str(node.op_type))
     if not (states := state_inputs(inputs)):
         return [None] * len(names)
+    first = states[0]
 
-    def follow(shapes: list[list[int]], batch: int = states[0].batch) -> list[Value]:
-        walk = _Walk(model, weights | input_values(inputs, shapes), batch, options.max_bytes)
-        with np.errstate(all="ignore"):
-            for node in nodes:
+    def follow(shapes: list[list[int]], batch: int = first.batch) -> list[Value]:
+        walk = _GraphWalk(model, weights | input_values(inputs, shapes), batch, options.max_bytes)
+        for node in nodes:
+            with parsing(), np.errstate(all="ignore"):
                 walk.visit(node)
         return [walk.value(name) for name in names]
 
-    first, *others = states
-    if not others and 0 in (first.declared[1:] or first.declared or [0]):
-        if options.input_shape:
-            return follow([[1] * (len(first.declared) != 1) + list(options.input_shape)])
-        if 0 in first.declared[-1:] or not first.declared:
-            widths = (
-                size for node in nodes for name in node.input for size in np.shape(weights.get(name, 0))
-            )
-            return follow_with_any_width(lambda width: follow([first.shape(width)]), widths)
+    if len(states) > 1:
+        return follow([part.shape() for part in states])
+    declared = first.declared or [0, 0]
+    batch_axis = [1] if len(declared) > 1 else []
+    if options.input_shape and 0 in declared[len(batch_axis) :]:
+        return follow([[*batch_axis, *options.input_shape]])
+    if declared[-1] == 0:
+        widths = (size for node in nodes for name in node.input for size in np.shape(weights.get(name, 0)))
+        return follow_with_any_width(lambda width: follow([first.shape(width)]), widths)
     try:
-        return follow([each.shape() for each in states])
-    except PolicyError as error:
-        if others or first.batch == 1:
-            raise
-        with suppress(PolicyError):  # its first axis may be no batch, as in a column vector
-            return follow([first.declared], batch=1)
-        raise error from None
+        return follow([first.shape()])
+    except PolicyError:
+        if first.batch != 1:
+            with suppress(PolicyError):  # Its first axis may be no batch, as in a column vector.
+                return follow([declared], batch=1)
+        raise
 
 
-class _Walk:
+class _GraphWalk:
+    """One pass through the nodes with one state, in a graph that was exported for `batch` states."""
+
     def __init__(self, model: Any, values: dict[str, Value], batch: int, max_bytes: int) -> None:
-        self._model, self._values, self._batch, self._max_bytes = model, values, batch, max_bytes
+        self._model = model
+        self._values = values
+        self._batch = batch
+        self._max_bytes = max_bytes
         self._opsets = {entry.domain: entry.version for entry in model.opset_import}
+        self._opset = self._opsets.get("", 1)
+        self._translator = onnx_translator(self._opset)
 
     def value(self, name: str) -> Value:
         if name and name not in self._values:
             raise damaged(f"nothing makes its value '{name}'")
-        return self._values.get(name) if name else None
+        return self._values[name] if name else None
 
     def visit(self, node: Any) -> None:
-        kind = node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
-        operands = [self.value(name) for name in node.input]
-        result = self._evaluate(node, str(kind), operands, self._attributes(node))
-        self._values.update(
-            zip(node.output, result if isinstance(result, list) else [result] * len(node.output))
-        )
+        if node.domain in ("", "ai.onnx"):
+            kind = str(node.op_type)
+            self._check(node)
+        else:
+            kind = f"{node.domain}.{node.op_type}"
+        result = self._evaluate(node, kind, [self.value(name) for name in node.input])
+        self._values.update(zip(node.output, for_each_output(result, kind, len(node.output))))
 
-    def _attributes(self, node: Any) -> dict[str, Any]:
-        """Once ONNX has checked them, and the number of inputs, against the operator's definition."""
-        with parsing():
-            if node.domain in ("", "ai.onnx") and onnx.defs.has(node.op_type, self._opsets.get("", 1)):
-                context = onnx.checker.C.CheckerContext()
-                context.ir_version, context.opset_imports = self._model.ir_version, self._opsets
-                if not any(attribute.HasField("g") for attribute in node.attribute):
-                    onnx.checker.check_node(node, context)
-            elif node.domain in ("", "ai.onnx"):
-                raise PolicyError(symbolic.unsupported(str(node.op_type)).reason)
-            return {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+    def _check(self, node: Any) -> None:
+        """Have ONNX check the attributes and the number of inputs against the operator's definition."""
+        if not onnx.defs.has(node.op_type, self._opset):
+            raise unsupported(str(node.op_type))
+        context = onnx.checker.C.CheckerContext()
+        context.ir_version = self._model.ir_version
+        context.opset_imports = self._opsets
+        if not any(attribute.HasField("g") for attribute in node.attribute):  # It can't check a subgraph.
+            onnx.checker.check_node(node, context)
+
+    def _evaluate(self, node: Any, kind: str, operands: list[Value]) -> Value:
+        if kind == "Shape" and isinstance(operands[0], Traced):
+            operands = [operands[0].constant]
+        elif kind == "Shape" and isinstance(operands[0], Opaque) and node.input[0] in self._inferred_shapes:
+            operands = [np.broadcast_to(0.0, self._inferred_shapes[node.input[0]])]
+        if kind in ("ConstantOfShape", "Expand", "Tile") and is_constant(operands[-1]):
+            require_checkpoint_size(8 * int(np.prod(operands[-1], dtype=object)), self._max_bytes // 64)
+        if kind in _FOLDED and is_constant(operands):
+            return self._fold(node, operands)
+        if kind != "CastLike":  # Its constant may be folded later, in the graph's own type.
+            operands = [_in_float64(operand) for operand in operands]
+        if len(operands) == 2 and self._starts_with_batch(kind, *operands):
+            operands[1] = np.r_[1, operands[1][1:]]
+        attributes: dict[str, Any] = {"num_outputs": len(node.output)} if kind == "Split" else {}
+        for attribute in node.attribute:
+            value = helper.get_attribute_value(attribute)
+            attributes[attribute.name] = value.decode() if isinstance(value, bytes) else value
+        return self._translator.follow(kind, operands, attributes)
+
+    def _starts_with_batch(self, kind: str, data: Value, shape: Value) -> bool:
+        """Whether this node's target shape starts with the size of the exported batch."""
+        if not isinstance(data, Traced) or not isinstance(shape, np.ndarray) or not shape.size:
+            return False
+        if kind == "Reshape":
+            return bool(shape.flat[0] == self._batch)
+        return kind == "Expand" and shape.size == len(data.shape) > 1 and data.shape[0] == 1
 
     @cached_property
-    def _shapes(self) -> dict[str, list[int]]:
-        """For a batch of one. A mean may be broadcast to the shape of a spread that we can't follow."""
-        with parsing():
-            graph = onnx.shape_inference.infer_shapes(self._model, data_prop=True).graph
-        known = {
-            entry.name: [size.dim_value for size in entry.type.tensor_type.shape.dim]
-            for entry in graph.value_info
-        }
-        return {
-            name: [1, *shape[1:]] for name, shape in known.items() if len(shape) > 1 and min(shape[1:]) > 0
-        }
+    def _inferred_shapes(self) -> dict[str, list[int]]:
+        """Shapes for a batch of one. A mean may be broadcast to that of a spread that we can't follow."""
+        shapes = {}
+        for entry in onnx.shape_inference.infer_shapes(self._model, data_prop=True).graph.value_info:
+            sizes = [size.dim_value for size in entry.type.tensor_type.shape.dim[1:]]
+            if sizes and min(sizes) > 0:
+                shapes[entry.name] = [1, *sizes]
+        return shapes
 
-    def _runner(self, node: Any) -> Callable[..., list[Any]]:
+    def _fold(self, node: Any, operands: list[Value]) -> list[Any]:
         inputs, outputs = (
             [helper.make_empty_tensor_value_info(name) for name in dict.fromkeys(names) if name]
             for names in (node.input, node.output)
         )
-        with parsing():
-            evaluator = ReferenceEvaluator(
-                helper.make_graph([node], "node", inputs, outputs), opsets=self._opsets
-            )
-
-        def run(*operands: Value) -> list[Any]:
-            with parsing():
-                return list(evaluator.run(None, dict(zip(node.input, operands))))
-
-        return run
-
-    def _evaluate(self, node: Any, kind: str, operands: list[Value], given: dict[str, Any]) -> Value:
-        first, second, _ = symbolic.first_three(operands)
-        if kind.startswith("Random"):
-            return NOISE if "Normal" in kind and not given.get("mean") else Opaque(NOISE.reason)
-        if first is NOISE and kind in _RESHAPES | {"Expand"}:
-            return NOISE
-        if "broadcast" in given and "axis" in given and isinstance(second, np.ndarray):  # before opset 7
-            trailing = len(getattr(first, "shape", ())) - given["axis"] - second.ndim
-            operands = [first, second.reshape(second.shape + (1,) * min(trailing, 8))]
-        if kind in ("Softmax", "LogSoftmax") and self._opsets.get("", 1) < 13 and isinstance(first, Traced):
-            rank = len(first.shape)  # they took in all axes from this one on
-            given = {"axis": list(range(given.get("axis", 1) % max(rank, 1), rank))}
-        if kind == "Shape" and isinstance(first, Traced):
-            operands = [first.terms[0]]
-        elif kind == "Shape" and isinstance(first, Opaque) and node.input[0] in self._shapes:
-            operands = [np.broadcast_to(0.0, self._shapes[node.input[0]])]
-        if kind in ("ConstantOfShape", "Expand", "Tile") and isinstance(operands[-1], np.ndarray):
-            require_checkpoint_size(8 * int(np.prod(operands[-1], dtype=object)), self._max_bytes // 64)
-        if not any(isinstance(operand, Traced | Opaque) for operand in operands):
-            return self._runner(node)(*operands) if kind in _ON_CONSTANTS else symbolic.unsupported(kind)
-        if is_float_cast(kind, given):
-            return first
-        if any(isinstance(operand, Traced) and operand.is_choice for operand in operands):
-            if kind == "Concat":
-                return symbolic.join_choices(operands)
-            return first if kind in _RESHAPES | {"Cast"} else symbolic.unsupported(f"{kind} after ArgMax")
-        with parsing():
-            operands = [_widened(operand) for operand in operands]
-        if kind.lower() in arithmetic.ELEMENTWISE:
-            return arithmetic.apply(kind.lower(), *operands)
-        if kind == "Greater" and isinstance(first, Traced):
-            return Opaque(symbolic.unsupported(kind).reason, symbolic.Recipe("greater", tuple(operands)))
-        if kind == "Where" and is_guarded_softplus(*operands):
-            return operands[2]
-        if kind in _REDUCTIONS and (isinstance(first, Opaque) or kind not in _LINEAR_IN_FIRST):
-            return arithmetic.apply(_REDUCTIONS[kind], first, given.get("axes", second))
-        return symbolic.first_opaque(operands) or self._follow(node, kind, operands, given)
-
-    def _follow(self, node: Any, kind: str, operands: list[Value], given: dict[str, Any]) -> Value:
-        first, *settings = operands
-        if kind in _LINEAR_IN_ALL:
-            run = self._runner(node)
-            return symbolic.linear(lambda *parts: run(*parts)[0], operands)
-        is_linear = kind in _LINEAR_IN_FIRST or (
-            kind == "Pad" and not any(map(np.any, [given.get("value"), *settings[1:2]]))
+        evaluator = ReferenceEvaluator(
+            helper.make_graph([node], "node", inputs, outputs), opsets=self._opsets
         )
-        if not is_linear or any(isinstance(setting, Traced) for setting in settings):
-            return operate(kind, operands, given)
-        if (
-            kind == "Reshape"
-            and settings
-            and np.ravel(settings[0])[:1].tolist() == [self._batch]
-            and self._batch > 1
-        ):
-            settings[0] = np.r_[1, settings[0][1:]]
-        if kind == "Expand" and np.size(settings[0]) == len(first.shape) > 1 and first.shape[0] == 1:
-            settings[0] = np.r_[1, settings[0][1:]]  # the batch that it was exported with
-        run = self._runner(node)
-        return [
-            symbolic.linear(lambda values, index=index: run(values, *settings)[index], [first])
-            for index in range(len(node.output))
-        ]
+        return list(evaluator.run(None, dict(zip(node.input, operands))))
 
 
-def _widened(operand: Value) -> Value:
+def _in_float64(operand: Value) -> Value:
     is_float = isinstance(operand, np.ndarray) and operand.dtype.kind not in "iub"
     return operand.astype(float) if is_float else operand

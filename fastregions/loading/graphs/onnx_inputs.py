@@ -7,16 +7,18 @@ import numpy as np
 
 from ...errors import PolicyError
 from ..refusals import CANT_MAP
-from .symbolic import LARGEST_VALUE, Value, joined_states
+from .input_shapes import joined_inputs
+from .symbolic import LARGEST_VALUE, Value
 
-_DOUBLE = 11
+_DOUBLE = 11  # of TensorProto
 _MEMORY = re.compile(r"recurrent|memory|hidden|(?<![a-z])(rnn|lstm|gru)|^(h|c|state)_?(ins?|0)(_?\d+)?$")
-_FIXED = {"mask": 1.0, "epsilon|noise": 0.0}  # every action is allowed, and none is perturbed
+# Inputs with such names are held constant, so that every action is allowed and none is perturbed.
+_FIXED = {"mask": 1.0, "epsilon|noise": 0.0}
 
 
-class Input(NamedTuple):
+class GraphInput(NamedTuple):
     name: str
-    declared: list[int]  # 0 where a size is symbolic
+    declared: list[int]  # its shape, with 0 where a size is symbolic
     is_double: bool
 
     @property
@@ -25,50 +27,48 @@ class Input(NamedTuple):
 
     @property
     def batch(self) -> int:
+        """The size of the batch that it was exported with."""
         return (self.declared[0] or 1) if len(self.declared) > 1 else 1
 
     def shape(self, width: int = 1) -> list[int]:
-        """For a batch of one, with `width` for a last size that is symbolic."""
-        *before, last = self.declared or [1, 0]
-        return [1, *(size or 1 for size in before[1:]), last or width] if before else [last or width]
+        """Its shape for a batch of one, with `width` for a last size that is symbolic."""
+        *leading, last = self.declared or [1, 0]
+        if not leading:
+            return [last or width]
+        return [1, *(size or 1 for size in leading[1:]), last or width]
 
 
-def used_inputs(graph: Any, outputs: list[str]) -> tuple[list[Input], list[Any]]:
+def inputs_and_nodes(graph: Any, outputs: list[str]) -> tuple[list[GraphInput], list[Any]]:
     """The inputs and the nodes that these outputs depend on."""
-    needed, nodes = set(outputs), []
+    needed = set(outputs)
+    nodes = []
     for node in reversed(graph.node):
         if not needed.isdisjoint(node.output):
             needed.update(filter(None, node.input))
             nodes.append(node)
     needed -= {tensor.name for tensor in graph.initializer}
-    inputs = [
-        Input(
-            str(entry.name),
-            [size.dim_value for size in entry.type.tensor_type.shape.dim],
-            entry.type.tensor_type.elem_type == _DOUBLE,
-        )
-        for entry in graph.input
-        if entry.name in needed
-    ]
+    inputs = []
+    for entry in graph.input:
+        if entry.name in needed:
+            tensor = entry.type.tensor_type
+            shape = [size.dim_value for size in tensor.shape.dim]
+            inputs.append(GraphInput(str(entry.name), shape, tensor.elem_type == _DOUBLE))
     return inputs, nodes[::-1]
 
 
-def state_inputs(inputs: list[Input]) -> list[Input]:
-    states = [each for each in inputs if each.fixed_value is None] or inputs
-    for each in states[1:]:
-        if _MEMORY.search(each.name.lower()):
-            raise PolicyError(f"its input '{each.name}' is the memory of a layer with recurrence, {CANT_MAP}")
+def state_inputs(inputs: list[GraphInput]) -> list[GraphInput]:
+    states = [entry for entry in inputs if entry.fixed_value is None] or inputs
+    for name, _, _ in states[1:]:
+        if _MEMORY.search(name.lower()):
+            raise PolicyError(f"its input '{name}' is the memory of a layer with recurrence, {CANT_MAP}")
     return states
 
 
-def input_values(inputs: list[Input], shapes: list[list[int]]) -> dict[str, Value]:
-    """`shapes` has one for each of the state's inputs."""
-    values: dict[str, Value] = {
-        each.name: np.full(
-            np.clip(each.shape(), 0, LARGEST_VALUE)[-2:],
-            each.fixed_value or 0.0,
-            float if each.is_double else np.float32,
-        )
-        for each in inputs
-    }
-    return values | dict(zip((each.name for each in state_inputs(inputs)), joined_states(shapes)))
+def input_values(inputs: list[GraphInput], shapes: list[list[int]]) -> dict[str, Value]:
+    """A value for every input. `shapes` has an entry for each of those that make up the state."""
+    values = dict[str, Value](zip((entry.name for entry in state_inputs(inputs)), joined_inputs(shapes)))
+    for entry in inputs:
+        if entry.name not in values:
+            shape = np.clip(entry.shape(), 0, LARGEST_VALUE)[-2:]  # It is small, and broadcasts.
+            values[entry.name] = np.full(shape, entry.fixed_value, float if entry.is_double else np.float32)
+    return values

@@ -1,153 +1,211 @@
-"""What each ONNX operator does to a value that depends on the state."""
+"""Translate ONNX's operators into operations.py.
 
-from collections.abc import Callable
+A translation takes the node's inputs in order, with None for one that is left out, and its attributes
+by name. Where a later opset made an attribute into an input, one parameter serves both.
+"""
+
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ...support.file_faults import parsing
-from . import arithmetic, symbolic
-from .convolution import Sliding, follow_average_pool, follow_convolution
-from .symbolic import Opaque, Traced, Value
+from . import operations as ops
+from .activation_names import ONNX_ACTIVATIONS, as_written
+from .convolution import Sliding
+from .symbolic import NOISE, Opaque, Value, is_constant, unsupported
+from .translation import Translations, Translator, unary, unhandled
 
-Attributes = dict[str, Any]
-_FLOAT_TYPES = (1, 10, 11, 16)
-
-
-def _as_written(number: float) -> float:
-    """The float32 nearest to 0.2 stands for 0.2."""
-    return float(str(np.float32(number)))
+_FLOAT_TYPES = (1, 10, 11, 16)  # of TensorProto
 
 
-def _activation(name: str, **defaults: float) -> Callable[..., Value]:
-    """An activation whose attributes, if it has any, must have these values."""
-
-    def follow(given: Attributes, operand: Traced) -> Value:
-        usual = all(abs(given.get(key, value) - value) < 1e-6 for key, value in defaults.items())
-        return (
-            symbolic.activate(operand, name)
-            if usual
-            else symbolic.unsupported(f"{name} with other constants")
-        )
-
-    return follow
+def _binary(name: str, left: Value, right: Value, *, broadcast: int = 0, axis: int | None = None) -> Value:
+    """Before opset 7, `axis` says where the axes of `right` begin among those of `left`."""
+    if broadcast and axis is not None and is_constant(right):
+        n_trailing = len(left.shape) - axis - right.ndim
+        right = right.reshape(right.shape + (1,) * min(n_trailing, 8))
+    return ops.elementwise(name, left, right)
 
 
-def _over_options(kind: str, usual_axis: int) -> Callable[..., Value]:
-    def follow(given: Attributes, operand: Traced) -> Value:
-        if not arithmetic.covers_all(given.get("axis", usual_axis), operand):
-            return symbolic.unsupported(f"{kind} over several groups, or along another axis")
-        return symbolic.step(kind, operand)
-
-    return follow
-
-
-def _norm(centred: bool) -> Callable[..., Value]:
-    def follow(given: Attributes, operand: Traced, gain: Value, shift: Value = None) -> Value:
-        if np.prod(operand.shape[: given.get("axis", -1)]) != 1:
-            return symbolic.unsupported("a norm over only part of a layer")
-        result = symbolic.normalize(operand, centred, _as_written(given.get("epsilon", 1e-5)), gain, shift)
-        return [result, *[symbolic.unsupported("a norm's own statistics")] * 2]
-
-    return follow
+def _gemm(
+    left: Value,
+    right: Value,
+    bias: Value = None,
+    *,
+    alpha: float = 1,
+    beta: float = 1,
+    transA: int = 0,
+    transB: int = 0,
+) -> Value:
+    left = ops.transpose(left) if transA else left
+    right = ops.transpose(right) if transB else right
+    return ops.matmul(left, right, bias, alpha, beta)
 
 
-def _sliding(given: Attributes, operand: Traced, kernel: Any) -> Sliding:
-    with parsing():
-        ones, pads = [1] * len(kernel), given.get("pads", [0, 0] * len(kernel))
-        sides = list(zip(pads[: len(kernel)], pads[len(kernel) :], strict=True))
-        sliding = Sliding(kernel, given.get("strides", ones), given.get("dilations", ones), sides)
-        if (automatic := given.get("auto_pad", b"")).startswith(b"SAME"):
-            return sliding.padded_to_fit(operand.shape[2:], automatic == b"SAME_LOWER")
-        return sliding
+def _reduce(
+    name: str, data: Value, axes: Any = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
+) -> Value:
+    if noop_with_empty_axes and (axes is None or not np.size(axes)):
+        return data
+    return ops.reduce(name, data, axes, keepdims)
 
 
-def _conv(given: Attributes, operand: Traced, weight: Value, bias: Value = None) -> Value:
-    return follow_convolution(
-        operand, weight, bias, _sliding(given, operand, weight.shape[2:]), given.get("group", 1)
-    )
+def _slice(data: Value, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Value:
+    if not is_constant(starts, ends, axes, steps):
+        raise unsupported("a slice whose place depends on the state")
+    axes = range(len(starts)) if axes is None else axes
+    steps = [1] * len(starts) if steps is None else steps
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        data = ops.slice_axis(data, axis, start, end, step)
+    return data
 
 
-def _average_pool(given: Attributes, operand: Traced) -> Value:
-    sliding = _sliding(given, operand, given.get("kernel_shape", operand.shape[2:]))
-    flags = bool(given.get("count_include_pad")), bool(given.get("ceil_mode"))
-    return follow_average_pool(operand, sliding, *flags)
+def _split(data: Value, split: Any = None, *, axis: int = 0, num_outputs: int) -> Value:
+    return ops.chunk(data, num_outputs, axis) if split is None else ops.split(data, split, axis)
 
 
-def _batch_norm(given: Attributes, operand: Traced, *statistics: Value) -> Value:
-    if given.get("training_mode"):
-        return symbolic.IN_TRAINING
-    weight, bias, mean, variance = statistics
-    return symbolic.batch_norm(operand, weight, bias, mean, variance, given.get("epsilon", 1e-5))
+def _pad(data: Value, pads: Any, value: Any = None, axes: Any = None, *, mode: str = "constant") -> Value:
+    """`pads` has the start of every axis, and then the end of every axis."""
+    if mode not in ("constant", "reflect", "edge", "wrap"):
+        raise unhandled("Pad", "mode")
+    if not is_constant(pads, value, axes) or np.any(value):
+        raise unhandled("Pad", "value")
+    widths = np.zeros((len(data.shape), 2), int)
+    widths[slice(None) if axes is None else axes] = np.reshape(pads, (2, -1)).T
+    return ops.pad(data, widths, mode)
 
 
-# Each takes the attributes, the one input that depends on the state, and the constant inputs after it.
-_OF_FIRST_INPUT: dict[str, Callable[..., Value]] = {
-    "Relu": _activation("relu"),
-    "Mish": _activation("mish"),
-    "Swish": _activation("silu", alpha=1.0),
-    "Selu": _activation("selu", alpha=1.67326319, gamma=1.05070102),
-    "LeakyRelu": lambda given, z: symbolic.activate(z, "leaky_relu", _as_written(given.get("alpha", 0.01))),
-    "Elu": lambda given, z: symbolic.activate(z, "elu", _as_written(given.get("alpha", 1.0))),
-    "Gelu": lambda given, z: symbolic.activate(
-        z, "gelu_tanh" if given.get("approximate") == b"tanh" else "gelu"
-    ),
-    "PRelu": lambda given, z, slopes: symbolic.prelu(z, slopes),
-    "Abs": lambda given, z: symbolic.activate(z, "leaky_relu", -1.0),
-    "Clip": lambda given, z, low=None, high=None: symbolic.clip(
-        z, given.get("min", low), given.get("max", high)
-    ),
-    "Softmax": _over_options("softmax", -1),
-    "LogSoftmax": _over_options("log_softmax", -1),
-    "ArgMax": _over_options("argmax", 0),
-    "Multinomial": lambda given, z: symbolic.step("argmax", symbolic.step("log_softmax", z)),
-    "LayerNormalization": _norm(centred=True),
-    "RMSNormalization": _norm(centred=False),
+def _cast_like(data: Value, like: Value) -> Value:
+    is_whole = is_constant(like) and like.dtype.kind in "iub"
+    return ops.cast(data, like.dtype if is_whole else float)
+
+
+def _norm(
+    centred: bool, data: Value, gain: Value, shift: Value = None, *, axis: int = -1, epsilon: float = 1e-5
+) -> Value:
+    return ops.normalize(data, _axes_from(axis, data), as_written(epsilon), gain, shift, centred)
+
+
+def _axes_from(axis: int, data: Value) -> range:
+    return range(len(data.shape))[axis:]
+
+
+def _batch_norm(data: Value, *statistics: Value, epsilon: float = 1e-5, training_mode: int = 0) -> Value:
+    """`statistics` are the gain, shift, mean and variance."""
+    return ops.IN_TRAINING if training_mode else ops.batch_norm(data, *statistics, epsilon)
+
+
+def _sliding(data: Value, kernel: Any, strides: Any, dilations: Any, pads: Any, auto_pad: str) -> Sliding:
+    sliding = Sliding.of(kernel, strides, dilations, 0 if pads is None else np.reshape(pads, (2, -1)).T)
+    if auto_pad in ("SAME_UPPER", "SAME_LOWER"):
+        return sliding.with_same_padding(data.shape[2:], odd_pad_first=auto_pad == "SAME_LOWER")
+    return sliding
+
+
+def _conv(
+    data: Value,
+    weight: Value,
+    bias: Value = None,
+    *,
+    group: int = 1,
+    strides: Any = 1,
+    dilations: Any = 1,
+    pads: Any = None,
+    auto_pad: str = "",
+) -> Value:
+    sliding = _sliding(data, weight.shape[2:], strides, dilations, pads, auto_pad)
+    return ops.convolve(data, weight, bias, sliding, group)
+
+
+def _average_pool(
+    data: Value,
+    *,
+    kernel_shape: Any,
+    strides: Any = 1,
+    dilations: Any = 1,
+    pads: Any = None,
+    auto_pad: str = "",
+    count_include_pad: int = 0,
+    ceil_mode: int = 0,
+) -> Value:
+    sliding = _sliding(data, kernel_shape, strides, dilations, pads, auto_pad)
+    return ops.average_pool(data, sliding, bool(count_include_pad), bool(ceil_mode), None)
+
+
+def _random_normal(_like: Value = None, *, mean: float = 0.0) -> Value:
+    return Opaque(NOISE.reason) if mean else NOISE
+
+
+_OPERATORS: Translations = {
+    "Identity": lambda data: data,
+    "Cast": lambda data, *, to: ops.cast(data, float if to in _FLOAT_TYPES else int),
+    "CastLike": _cast_like,
+    "Dropout": lambda data, ratio=0.5, training_mode=False: ops.dropout(data, ratio, training_mode),
+    "Reshape": lambda data, shape, *, allowzero=0: ops.reshape(data, shape, not allowzero),
+    "Flatten": lambda data, *, axis=1: ops.as_matrix(data, axis),
+    "Squeeze": lambda data, axes=None: ops.squeeze(data, axes),
+    "Unsqueeze": lambda data, axes: ops.unsqueeze(data, axes),
+    "Transpose": lambda data, *, perm=None: ops.transpose(data, perm),
+    "Expand": ops.expand,
+    "Tile": ops.tile,
+    "Slice": _slice,
+    "Gather": lambda data, indices, *, axis=0: ops.take(data, axis, indices),
+    "Split": _split,
+    "Concat": lambda *parts, axis: ops.concatenate(parts, axis),
+    "Pad": _pad,
+    # Arithmetic
+    **{name: partial(_binary, name.lower()) for name in ("Add", "Sub", "Mul", "Div", "Pow")},
+    **{name: unary(name.lower()) for name in ("Neg", "Abs", "Exp", "Log", "Erf", "Sqrt", "Reciprocal")},
+    "Sum": ops.add_all,
+    "MatMul": lambda left, right: ops.matmul(left, right),
+    "Gemm": _gemm,
+    "ReduceMean": partial(_reduce, "mean"),
+    "ReduceSum": partial(_reduce, "sum"),
+    "ReduceLogSumExp": lambda data, axes=None: ops.idiom_part("logsumexp", data, axes),
+    "Greater": lambda left, right: ops.idiom_part("greater", left, right),
+    "Where": lambda test, then, otherwise: ops.idiom_part("where", test, then, otherwise),
+    # Clips and choices
+    "Clip": lambda data, min=None, max=None: ops.clip(data, min, max),
+    "Max": ops.maximum,
+    "Min": ops.minimum,
+    "Softmax": lambda data, *, axis=-1: ops.over_options(data, "softmax", axis),
+    "LogSoftmax": lambda data, *, axis=-1: ops.over_options(data, "log_softmax", axis),
+    "ArgMax": lambda data, *, axis=0: ops.over_options(data, "argmax", axis),
+    # Layers
+    "LayerNormalization": partial(_norm, True),
+    "RMSNormalization": partial(_norm, False),
     "BatchNormalization": _batch_norm,
     "Conv": _conv,
     "AveragePool": _average_pool,
-    "GlobalAveragePool": _average_pool,
-    "Dropout": lambda given, z, *settings: z,
+    "GlobalAveragePool": lambda data: _average_pool(data, kernel_shape=data.shape[2:]),
+    # A sample stands for its mean, or for the likeliest option.
+    **dict.fromkeys(("RandomNormal", "RandomNormalLike"), _random_normal),
+    **dict.fromkeys(("RandomUniform", "RandomUniformLike"), lambda _like=None: Opaque(NOISE.reason)),
+    "Multinomial": lambda logits: ops.over_options(ops.over_options(logits, "log_softmax"), "argmax"),
+}
+# Before opset 13, these took in every axis from `axis` on.
+_BEFORE_OPSET_13: Translations = {
+    "Softmax": lambda data, *, axis=1: _old_softmax(data, "softmax", axis),
+    "LogSoftmax": lambda data, *, axis=1: _old_softmax(data, "log_softmax", axis),
 }
 
 
-def _gemm(given: Attributes, left: Value, right: Value, bias: Value) -> Value:
-    def multiply(a: Any, b: Any) -> Any:
-        a, b = (a.T if given.get("transA") else a), (b.T if given.get("transB") else b)
-        return given.get("alpha", 1.0) * (a @ b)
-
-    def add(product: Any, c: Any) -> Any:
-        return product + given.get("beta", 1.0) * c
-
-    if not isinstance(left, Traced) and not isinstance(right, Traced):
-        return symbolic.unsupported("Gemm of constants")
-    result = symbolic.product(multiply, left, right, dense=True)
-    return result if bias is None or isinstance(result, Opaque) else symbolic.linear(add, [result, bias])
+def _old_softmax(data: Value, kind: str, axis: int) -> Value:
+    return ops.over_options(data, kind, _axes_from(axis % max(len(data.shape), 1), data))
 
 
-def is_float_cast(kind: str, given: Attributes) -> bool:
-    return kind in ("Identity", "CastLike") or (kind == "Cast" and given.get("to") in _FLOAT_TYPES)
+_HARMLESS = [
+    *("momentum", "is_test", "consumed_inputs", "stash_type", "saturate", "round_mode", "seed", "dtype"),
+    # The shapes of the inputs show these.
+    *("Conv.kernel_shape", "BatchNormalization.spatial", "Gemm.broadcast"),
+    # The result is one number, or noise that is left out.
+    *("ArgMax.keepdims", "ReduceLogSumExp.keepdims", "Random*.shape", "Random*.scale"),
+    *("Random*.low", "Random*.high"),
+]
+_NEUTRAL = {"select_last_index": (0,), "sample_size": (1,), "noop_with_empty_axes": (0,), "Swish.alpha": (1,)}
 
 
-def is_guarded_softplus(test: Value, then: Value, otherwise: Value) -> bool:
-    """torch exports `z if z > 20 else softplus(z)`, which is softplus to nine digits."""
-    guard, made = (getattr(each, "recipe", None) or symbolic.Recipe("", ()) for each in (test, otherwise))
-    if (guard.operation, made.operation) != ("greater", "softplus"):
-        return False
-    (tested, limit), (argument,) = guard.operands, made.operands
-    return tested is then is argument and isinstance(limit, np.ndarray) and bool((limit >= 20).all())
-
-
-def operate(kind: str, operands: list[Value], given: Attributes) -> Value:
-    """No operand is Opaque, and at least one is Traced."""
-    first, second, third = symbolic.first_three(operands)
-    if kind == "Gemm":
-        return _gemm(given, first, second, third)
-    if kind == "MatMul":
-        return symbolic.product(np.matmul, first, second, dense=True)
-    if kind in ("Max", "Min") and len(operands) == 2:
-        traced, limit = (first, second) if isinstance(first, Traced) else (second, first)
-        return symbolic.clip(traced, *((limit, None) if kind == "Max" else (None, limit)))
-    if kind not in _OF_FIRST_INPUT or any(isinstance(operand, Traced) for operand in operands[1:]):
-        return symbolic.unsupported(kind)
-    return _OF_FIRST_INPUT[kind](given, *operands)
+def onnx_translator(opset: int) -> Translator:
+    translations = _OPERATORS | ONNX_ACTIVATIONS
+    if opset < 13:
+        translations |= _BEFORE_OPSET_13
+    return Translator(translations, _HARMLESS, _NEUTRAL)

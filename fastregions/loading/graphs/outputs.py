@@ -1,82 +1,113 @@
-"""Which of a graph's outputs is the action."""
+"""Choose the output of a graph that is the action, and finish its policy with the user's options."""
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 from ...errors import PolicyError
-from ..load_options import Reader, assuming
-from .assembly import assemble, finish
-from .symbolic import NOISE, Opaque, Traced, Value
+from ...policy.assumption import Assumption
+from ...policy.policy import Policy
+from ..evidence import assuming, with_evidence
+from ..load_options import LoadOptions, Reader
+from ..normalizers import with_given_normalizer
+from ..spreads import split_off_spread
+from .assembly import assemble_policy
+from .symbolic import NOISE, Opaque, Traced, Value, is_constant
 
 _MEAN = r"mean|(?<![a-z])(mus?|loc)(?![a-z])"
-# From the surest sign of the action to the least.
+# From the surest sign of the action to the least sure.
 _ACTION_NAMES = (
     "deterministic",
     rf"^(?!.*({_MEAN}|logit|prob|dist)).*action",
     _MEAN,
     r"action|logit|policy|actor|^(pi|q)(?![a-z])",
 )
-_OTHER_NAMES = re.compile(
-    r"(?<!q_)(?<!action_)value|critic|log_?(prob|std|p$)|std|sigma|state|recurrent|^[hc]_?out"
+_OTHER_NAMES = r"(?<!q_)(?<!action_)value|critic|log_?(prob|std|p$)|std|sigma|state|recurrent|^[hc]_?out"
+_CONFIRM = "Confirm this with --check FILE."
+SAMPLED = Assumption(
+    "sampling",
+    "It samples its action, and is mapped with its noise left out: by the mean, or the likeliest option.",
+    _CONFIRM,
 )
-SAMPLED = (
-    "It samples its action, and is mapped with its noise left out: by the mean, or the likeliest option. "
-    "Confirm this with --check FILE."
+_CLIPPED = Assumption(
+    "head",
+    "The output is clipped to the bounds, as PPO's is.",
+    "If it was exported without its tanh, as SAC's often is, give --head tanh; if not, --head clip.",
+    option="head",
 )
 
 
-class Output(NamedTuple):
-    place: int
-    doubt: str | None = None
+def inputs_are_joined(names: Sequence[str]) -> Assumption:
+    return Assumption("joined inputs", f"A state is its inputs end to end: {' then '.join(names)}.", _CONFIRM)
 
 
-def choose_output(outputs: Sequence[Value], names: Sequence[str], network: str | None) -> Output:
-    """By the user's word, else by its name, else the first."""
+def choose_output(
+    outputs: Sequence[Value], names: Sequence[str], network: str | None
+) -> tuple[int, list[Assumption]]:
+    """The index of the output that `network` names, or else of the likeliest action; and what is assumed."""
     sizes = [output.size if isinstance(output, Traced) else 0 for output in outputs]
-    live = [index for index, output in enumerate(outputs) if isinstance(output, Traced | Opaque)]
-    listing = ", ".join(f"{names[index] or index} (size {sizes[index] or 'unknown'})" for index in live)
-    if not live:
+    varying = {index: names[index] for index, output in enumerate(outputs) if not is_constant(output)}
+    listing = ", ".join(f"{names[index] or index} (size {sizes[index] or 'unknown'})" for index in varying)
+    if not varying:
         raise PolicyError("its output doesn't depend on the state. Check that it is the policy.")
-    possible = live if network is None and len(live) == 1 else _by_name(names, live, network)
-    if not possible:
+    candidates = _candidates(varying, network)
+    if not candidates:
         raise PolicyError(f"it has no output '{network}'. Choose with --network from: {listing}.")
-    first, is_sure = possible[0], len(possible) == 1
+    first = candidates[0]
     if isinstance(outputs[first], Opaque):
-        means = [index for index in live if sizes[index] and re.search(_MEAN, names[index].lower())]
+        means = [index for index in _matching(_MEAN, varying) if sizes[index]]
         if outputs[first].reason == NOISE.reason and network is None and len(means) == 1:
-            return Output(means[0], SAMPLED)
+            return means[0], [SAMPLED]
         raise PolicyError(outputs[first].reason)
-    if not is_sure and sizes[first] == 1 and max(sizes[index] for index in possible) > 1:
+    if len(candidates) == 1:
+        return first, []
+    if sizes[first] == 1 and max(sizes[index] for index in candidates) > 1:
         raise PolicyError(
             f"its first output looks like a value. Choose the action with --network: {listing}."
         )
-    if not is_sure and first != 0:
+    if first != 0:
         raise PolicyError(f"several outputs could be the action. Choose with --network: {listing}.")
-    return Output(
-        first, None if is_sure else f"The first output is the action. Choose with --network from: {listing}."
-    )
+    remedy = f"Choose with --network from: {listing}."
+    return first, [Assumption("output", "The first output is the action.", remedy, option="network")]
 
 
-def _by_name(names: Sequence[str], live: list[int], network: str | None) -> list[int]:
-    if network is not None and (found := [index for index in live if network in (names[index], str(index))]):
-        return found[:1]
+def _matching(pattern: str, names: dict[int, str]) -> list[int]:
+    return [index for index, name in names.items() if re.search(pattern, name.lower())]
+
+
+def _candidates(names: dict[int, str], network: str | None) -> list[int]:
+    if named := [index for index, name in names.items() if network in (name, str(index))]:
+        return named[:1]
     if network in ("value", "critic"):
-        return [index for index in live if re.search("value|critic", names[index].lower())][:1]
+        return _matching("value|critic", names)[:1]
     if network not in (None, "actor", "policy"):
         return []
-    possible = [index for index in live if not _OTHER_NAMES.search(names[index].lower())] or live
-    by_sign = (
-        [index for index in possible if re.search(sign, names[index].lower())] for sign in _ACTION_NAMES
-    )
-    return next(filter(None, by_sign), possible)
+    others = _matching(_OTHER_NAMES, names)
+    possible = {index: name for index, name in names.items() if index not in others} or names
+    for pattern in _ACTION_NAMES:
+        if matches := _matching(pattern, possible):
+            return matches
+    return list(possible)
 
 
-def graph_reader(output: Traced, file_format: str, *assumptions: str | None) -> Reader:
-    return partial(
-        finish,
-        assuming(assemble(output), *dict.fromkeys(filter(None, assumptions))),
-        file_format,
-        "the graph",
-    )
+def graph_reader(output: Traced, file_format: str, assumptions: Sequence[Assumption]) -> Reader:
+    return partial(finish, assuming(assemble_policy(output), *assumptions), file_format, "the graph")
+
+
+def finish(policy: Policy, file_format: str, source: str, options: LoadOptions) -> Policy:
+    """Apply the user's options where the graph leaves room for them. `source` is shown as the evidence."""
+    evidence = dict.fromkeys(("layers", "activation", "normalizer", "head"), source)
+    has_no_head = policy.head.rule.ending == "none"
+    if options.spread == "second-half" and has_no_head:
+        network, head = split_off_spread(policy.network, policy.head, is_log_std=False)
+        policy = replace(policy, network=network, head=head)
+    if (options.head or options.action_bounds) and (has_no_head or policy.head.rescales):
+        applicable = options if has_no_head else replace(options, head=None)
+        policy = replace(policy, head=applicable.given_head(policy.head))
+        evidence["head"] = f"{source}, and as given"
+    if has_no_head and options.action_bounds and not options.head:
+        policy = assuming(policy, _CLIPPED)
+    if not policy.normalizer:
+        evidence["normalizer"] = "any scaling of the inputs is folded into the first layer"
+    return with_given_normalizer(with_evidence(policy, format=file_format, **evidence), options)

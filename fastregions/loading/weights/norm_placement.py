@@ -1,110 +1,132 @@
-"""Where norms and PReLUs lie in a chain of dense layers."""
+"""Work out where norms and PReLUs lie in a chain of dense layers, from their names and widths.
+
+Slot k is the place after dense layer k, counted from 1. Slot 0 is on the input.
+"""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
+from ...policy.assumption import Assumption
 from .chains import Chain, role
-from .named_layers import Between, Layer, stem_and_index
+from .named_layers import DenseLayer, VectorLayer, stem_and_index
 from .parts import Activate, Parts
-from .saved import Weights
+from .saved_weights import SavedWeights
 
-Slots = dict[int, list[Between]]  # slot k follows layer k, counted from 1; slot 0 is on the input
+_NORM_COMES_FIRST = Assumption(
+    "norm order",
+    "Each norm comes before its layer's activation.",
+    "If it comes after, give --norm after.",
+    option="norm",
+)
 
 
-def chain_parts(weights: Weights, chain: Chain, activate_last: bool = False) -> list[Parts]:
-    """For the input and then each layer: its parts. Any that fit nowhere are left untaken."""
-    slots = _numbered_with(weights, chain)
-    for group in _named_beside(weights, chain):
-        for slot, member in _by_width(group, chain):
-            slots.setdefault(slot, []).append(member)
-    layers = [[weights.part(each) for each in slots.get(0, [])]]
-    for slot, layer in enumerate(chain, 1):
-        following = chain[slot] if slot < len(chain) else None
-        between = [
-            (_comes_first(weights, each, layer, following), weights.part(each))
-            for each in slots.get(slot, [])
-        ]
-        learned = [part for _, part in between if isinstance(part, Activate)]
-        before, after = (
-            [part for first, part in between if first == wanted and not isinstance(part, Activate)]
-            for wanted in (True, False)
-        )
-        activation = learned or [Activate()] * bool(following or activate_last)
-        layers.append([weights.dense(layer.name), *before, *activation, *after])
-        if following and _room_between(layer, following) > 1 + len(before + after):
-            weights.doubts["layer without weights"] = (
+def chain_parts(weights: SavedWeights, chain: Chain, activate_last: bool = False) -> list[Parts]:
+    """The parts on the input, and then those of each layer. A norm that fits nowhere is left untaken."""
+    slots = defaultdict(list)
+    for slot, member in _in_same_sequential(weights, chain):
+        slots[slot].append(member)
+    for series in _series_beside(weights, chain):
+        for slot, member in zip(_slots_of_series(series, chain), series):
+            slots[slot].append(member)
+    layers = [[weights.part(member) for member in slots[0]]]
+    for slot, (layer, following) in enumerate(zip(chain, [*chain[1:], None]), 1):
+        before: Parts = []
+        activations: Parts = []
+        after: Parts = []
+        for member in slots[slot]:
+            if isinstance(part := weights.part(member), Activate):
+                activations.append(part)
+            elif _precedes_activation(weights, member, layer, following):
+                before.append(part)
+            else:
+                after.append(part)
+        if not activations and (following or activate_last):
+            activations.append(Activate())
+        layers.append([weights.dense(layer.name), *before, *activations, *after])
+        if following and _count_between(layer, following) > 1 + len(before + after):
+            fact = (
                 f"What lies between '{layer.name}' and '{following.name}' besides the activation changes "
-                "nothing, as Dropout doesn't. It may be a norm without weights: confirm with --check FILE."
+                "nothing, as Dropout doesn't."
             )
+            remedy = "It may be a norm without weights: confirm with --check FILE."
+            weights.assume(Assumption("layer without weights", fact, remedy))
     return layers
 
 
-def _room_between(layer: Layer, following: Layer) -> int:
-    """How many modules a Sequential has between them."""
-    (stem, first), (other, second) = stem_and_index(layer), stem_and_index(following)
-    return second - first - 1 if stem == other and re.search(r"(^|\.)\d+$", layer.name) else 0
+def _count_between(layer: DenseLayer, following: DenseLayer) -> int:
+    """How many modules a Sequential has between two of its layers."""
+    stem, index = stem_and_index(layer)
+    next_stem, next_index = stem_and_index(following)
+    return next_index - index - 1 if stem == next_stem and re.search(r"(^|\.)\d+$", layer.name) else 0
 
 
-def _numbered_with(weights: Weights, chain: Chain) -> Slots:
-    """Those in the same Sequential as some of its layers."""
-    places, slots = [stem_and_index(layer) for layer in chain], Slots()
-    for layer in sorted(weights.between.values(), key=stem_and_index):
-        stem, index = stem_and_index(layer)
-        if own := [slot for slot, place in enumerate(places) if place[0] == stem]:
-            slot = own[0] + sum(places[each][1] <= index for each in own)
-            later = [other for other in weights.numbered(stem) if stem_and_index(other)[1] < index]
-            if not later or later[-1].name == chain[slot - 1].name:  # or it follows another chain's layer
-                slots.setdefault(slot, []).append(layer)
-    return slots
+def _in_same_sequential(weights: SavedWeights, chain: Chain) -> Iterator[tuple[int, VectorLayer]]:
+    """The norms and PReLUs that are numbered along with some of the chain's layers, and their slots."""
+    places = [stem_and_index(layer) for layer in chain]
+    for member in sorted(weights.vector_layers.values(), key=stem_and_index):
+        stem, index = stem_and_index(member)
+        siblings = [position for position, place in enumerate(places) if place[0] == stem]
+        if not siblings:
+            continue
+        slot = siblings[0] + sum(places[position][1] <= index for position in siblings)
+        earlier = [layer for layer in weights.numbered(stem) if stem_and_index(layer)[1] < index]
+        if not earlier or earlier[-1].name == chain[slot - 1].name:  # Otherwise it is in another chain.
+            yield slot, member
 
 
-def _parent(layer: Layer | Between) -> str:
-    return stem_and_index(layer)[0].rpartition(".")[0]
+def _parent(layer: DenseLayer | VectorLayer) -> tuple[str, str]:
+    return layer.container, stem_and_index(layer)[0].rpartition(".")[0]
 
 
-def _named_beside(weights: Weights, chain: Chain) -> list[list[Between]]:
-    """Series such as `bn1`, `bn2` in the same module as some of its layers."""
+def _series_beside(weights: SavedWeights, chain: Chain) -> list[list[VectorLayer]]:
+    """Series such as `bn1`, `bn2` that are in the same module as some of the chain's layers."""
     dense_stems = {stem_and_index(layer)[0] for layer in weights.layers.values()}
-    scopes = {(layer.container, _parent(layer)) for layer in chain}
+    parents = {_parent(layer) for layer in chain}
     roles = {None, *(role(layer.name) for layer in chain)}
-    groups: dict[str, list[Between]] = {}
-    for layer in sorted(weights.between.values(), key=stem_and_index):
-        stem = stem_and_index(layer)[0]
-        if stem not in dense_stems and (layer.container, _parent(layer)) in scopes and role(stem) in roles:
-            groups.setdefault(stem, []).append(layer)
-    return list(groups.values())
+    series = defaultdict(list)
+    for member in sorted(weights.vector_layers.values(), key=stem_and_index):
+        stem = stem_and_index(member)[0]
+        if stem not in dense_stems and _parent(member) in parents and role(stem) in roles:
+            series[stem].append(member)
+    return list(series.values())
 
 
-def _by_width(group: list[Between], chain: Chain) -> list[tuple[int, Between]]:
-    """The one way in which they fit in order; failing that, by having the numbers of their layers."""
+def _slots_of_series(series: list[VectorLayer], chain: Chain) -> list[int]:
+    """The one way in which their widths fit in order. Failing that, `bn2` goes with `fc2`, and so on."""
     widths = [layer.weight.shape[1] for layer in chain]
-    hidden = range(1, len(chain))
-    for slots in (hidden, range(len(chain))):
-        earliest, latest = _first_fit(group, widths, slots), _first_fit(group[::-1], widths, slots[::-1])
-        if earliest and earliest == latest[::-1]:
-            return list(zip(earliest, group))
-    numbers = [stem_and_index(layer)[1] for layer in chain[:-1]]
-    if all(numbers.count(stem_and_index(layer)[1]) == 1 for layer in group):
-        found = [(numbers.index(stem_and_index(layer)[1]) + 1, layer) for layer in group]
-        return found if all(layer.width in (1, widths[slot]) for slot, layer in found) else []
-    return []
+    for slots in (range(1, len(chain)), range(len(chain))):  # first without the input's slot
+        earliest = _first_fit(series, widths, slots)
+        latest = _first_fit(series[::-1], widths, slots[::-1])[::-1]
+        if earliest and earliest == latest:
+            return earliest
+    layer_numbers = [stem_and_index(layer)[1] for layer in chain[:-1]]
+    numbers = [stem_and_index(member)[1] for member in series]
+    if any(layer_numbers.count(number) != 1 for number in numbers):
+        return []
+    by_number = [layer_numbers.index(number) + 1 for number in numbers]
+    return by_number if all(member.width in (1, widths[at]) for at, member in zip(by_number, series)) else []
 
 
-def _first_fit(group: list[Between], widths: list[int], slots: Sequence[int]) -> list[int]:
-    left = iter(slots)
-    found = [next((slot for slot in left if layer.width in (1, widths[slot])), -1) for layer in group]
-    return [] if -1 in found else found
+def _first_fit(series: list[VectorLayer], widths: list[int], slots: Sequence[int]) -> list[int]:
+    """Give each member in turn the next slot of its width. The result is empty if they don't all fit."""
+    remaining = iter(slots)
+    chosen = [
+        next((slot for slot in remaining if member.width in (1, widths[slot])), -1) for member in series
+    ]
+    return [] if -1 in chosen else chosen
 
 
-def _comes_first(weights: Weights, norm: Between, layer: Layer, following: Layer | None) -> bool:
-    """Whether it is before the activation. In a Sequential, the numbers mostly show that."""
+def _precedes_activation(
+    weights: SavedWeights, norm: VectorLayer, layer: DenseLayer, following: DenseLayer | None
+) -> bool:
+    """In a Sequential, a norm's number mostly shows this. Otherwise the user says, or we assume so."""
     stem, index = stem_and_index(norm)
     if (stem, index - 1) == stem_and_index(layer):
         return True
     if following and (stem, index + 1) == stem_and_index(following):
         return False
-    if weights.options.norm_settings.before is None and not isinstance(weights.part(norm), Activate):
-        weights.doubts["norm order"] = (
-            "Each norm comes before its layer's activation. If it comes after, give --norm after."
-        )
-    return weights.options.norm_settings.before is not False
+    if (before := weights.options.norm_settings.before) is not None:
+        return before
+    weights.assume(_NORM_COMES_FIRST)
+    return True

@@ -21,10 +21,14 @@ class Scale(NamedTuple):
 
 
 class Activate(NamedTuple):
-    """The user's activation, unless the library has its `own` here, or it was learned."""
+    """An activation: the `recorded` one if the file or its library shows which, and otherwise the user's."""
 
-    own: Activation | None = None
-    learned: bool = False
+    recorded: Activation | None = None
+    learned: bool = False  # whether it has trained parameters, as PReLU does, so that no option replaces it
+
+    @property
+    def own(self) -> Activation | None:  # TEMP-ALIAS
+        return self.recorded
 
 
 class JoinState(NamedTuple):
@@ -49,13 +53,15 @@ Parts = list[Part]
 
 
 def flattened(parts: Parts) -> Parts:
-    """In the order of evaluation, with those inside others."""
+    """The parts in the order of evaluation, with each `Residual` or `Dueling` replaced by its contents."""
     flat: Parts = []
     for part in parts:
         if isinstance(part, Dueling):
             flat += flattened(part.advantage + part.value)
+        elif isinstance(part, Residual):
+            flat += flattened(part.parts)
         else:
-            flat += flattened(part.parts) if isinstance(part, Residual) else [part]
+            flat.append(part)
     return flat
 
 

@@ -1,4 +1,4 @@
-"""Weights that are stored in another form than they are used in."""
+"""Recover plain weights from their stored forms: weight norm, spectral norm, pruning and noisy layers."""
 
 import re
 from collections.abc import Callable
@@ -7,8 +7,9 @@ import numpy as np
 
 from ...support.arrays import Array
 from ...support.file_faults import following
-from ..containers.named import Tensor
+from ..containers.named_tensors import NamedTensor
 
+# The word that marks a tensor as a weight matrix, as in `fc.weight`, `dense/kernel` or `W0`.
 MATRIX = re.compile(r"(?<![A-Za-z])(weights?|kernel|w|W)(?=[-_./]?\d*$)")
 # A noisy layer acts by its means once it is trained.
 _MEANS = {"weight_mu": "weight", "bias_mu": "bias", "mu_W": "weight", "mu_bias": "bias"}
@@ -24,7 +25,8 @@ def _spectral_norm(weight: Array, left: Array, right: Array) -> Array:
     return np.asarray(weight / (left @ weight @ right))
 
 
-_RECIPES: dict[tuple[str, ...], Callable[..., Array]] = {
+# The tensors that each form keeps for a layer, and the function that makes its weight from them.
+_FORMS: dict[tuple[str, ...], Callable[..., Array]] = {
     ("weight_g", "weight_v"): _weight_norm,
     ("parametrizations.weight.original0", "parametrizations.weight.original1"): _weight_norm,
     ("weight_orig", "weight_u", "weight_v"): _spectral_norm,
@@ -33,8 +35,8 @@ _RECIPES: dict[tuple[str, ...], Callable[..., Array]] = {
 }
 
 
-def with_plain_weights(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Weight norm, spectral norm, pruning and noisy layers each become a `weight`."""
+def with_plain_weights(tensors: dict[str, NamedTensor]) -> dict[str, NamedTensor]:
+    """The same tensors, with an ordinary `weight` and `bias` in the place of each stored form."""
     plain = dict(tensors)
     for name, tensor in tensors.items():
         leaf = name.rpartition(".")[2]
@@ -42,10 +44,10 @@ def with_plain_weights(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
             plain[name.removesuffix(leaf) + _MEANS[leaf]] = plain.pop(name)
         elif _NOISE.fullmatch(leaf):
             del plain[name]
-        for leaves, combine in _RECIPES.items():
+        for leaves, combine in _FORMS.items():
             owner = name.removesuffix(leaves[0])
-            if owner != name and all(owner + each in plain for each in leaves):
+            if owner != name and all(owner + part in plain for part in leaves):
                 with following(f"layer '{owner}'"), np.errstate(all="ignore"):
-                    weight = combine(*(plain.pop(owner + each).values.astype(float) for each in leaves))
+                    weight = combine(*(plain.pop(owner + part).values.astype(float) for part in leaves))
                 plain[f"{owner}weight"] = tensor._replace(values=weight)
     return plain

@@ -1,0 +1,322 @@
+"""Translate torch's (aten) operators into operations.py, without importing torch.
+
+Live modules, traces and scripts all come here. A live module shows us only basic operators, since torch
+first takes apart the likes of `linear`. TorchScript names those too, so the table has both.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...support.arrays import Array
+from . import operations as ops
+from .activation_names import TORCH_ACTIVATIONS
+from .convolution import Sliding
+from .symbolic import NOISE, Opaque, Traced, Value, is_constant, require_affine, unsupported
+from .translation import Translations, Translator, unary, unhandled
+
+# torch's codes for its types. The others are floating-point.
+_WHOLE_TYPES = {0: np.uint8, 1: np.int8, 2: np.int16, 3: np.int32, 4: np.int64, 11: np.bool_}
+_FLOAT_CODES = (None, 5, 6, 7, 15)
+_PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+SAMPLING = ("randn_like", "randn", "normal", "multinomial")
+
+
+def _is_mask(values: Array) -> bool:
+    return values.dtype in (np.bool_, np.uint8)
+
+
+def as_constant(values: Array) -> Array:
+    """A copy of a tensor's values in float64, unless torch would index with it as a mask."""
+    return values.copy() if _is_mask(values) else values.astype(float)
+
+
+def _cast(value: Value, dtype: int | None) -> Value:
+    if dtype not in (*_FLOAT_CODES, *_WHOLE_TYPES):
+        raise unhandled("a cast", "dtype")
+    return ops.cast(value, _WHOLE_TYPES.get(dtype, float) if dtype is not None else float)
+
+
+def _to(value: Value, *targets: Any) -> Value:
+    """Its overloads take a device, a type, a tensor and flags in various orders. Only a type is an int."""
+    return _cast(value, next((target for target in targets if type(target) is int), None))
+
+
+def _expand(value: Value, sizes: list[int]) -> Value:
+    return ops.expand(value, [1 if size == -1 else size for size in sizes])
+
+
+def _broadcast_tensors(values: list[Value]) -> list[Value]:
+    shape = np.broadcast_shapes(*(np.shape(value) for value in values if not isinstance(value, Opaque)))
+    return [value if isinstance(value, Opaque) else ops.expand(value, shape) for value in values]
+
+
+def _index(value: Value, indices: list[Value]) -> Value:
+    if not is_constant(indices):
+        raise unsupported("an index that depends on the state")
+    key: list[Any] = []
+    for places in indices:
+        key.append(slice(None) if places is None else places.astype(bool if _is_mask(places) else int))
+    return ops.index(value, key)
+
+
+def _narrow(value: Value, axis: int, start: int, length: int) -> Value:
+    start %= np.shape(value)[axis]
+    return ops.slice_axis(value, axis, start, start + length)
+
+
+def _pad(value: Value, sizes: list[int], mode: str = "constant", fill: float | None = None) -> Value:
+    """`sizes` has a pair for each axis, from the last axis backwards."""
+    if fill:
+        raise unhandled("pad", "value")
+    return ops.pad(value, np.reshape(sizes, (-1, 2))[::-1], _PAD_MODES[mode])
+
+
+def _addmm(bias: Value, left: Value, right: Value, *, beta: float = 1, alpha: float = 1) -> Value:
+    return ops.matmul(left, right, bias, alpha, beta)
+
+
+def _spread(
+    name: str,
+    value: Value,
+    axes: Any = None,
+    unbiased: bool = True,
+    _keepdim: Any = None,
+    *,
+    correction: Any = None,
+) -> Value:
+    if isinstance(axes, bool):  # the overload var(value, unbiased)
+        return _spread(name, value, None, axes)
+    return ops.idiom_part(name, value, axes or None, int(unbiased) if correction is None else correction)
+
+
+def _max(value: Value, other: Value, _keepdim: bool = False) -> Value:
+    if not isinstance(other, int):
+        return ops.maximum(value, other)
+    greatest = Opaque(str(unsupported("the greatest of several values")))
+    return [greatest, ops.over_options(value, "argmax", other)]
+
+
+def _min(value: Value, other: Value, _keepdim: bool = False) -> Value:
+    if isinstance(other, int):
+        raise unsupported("the least of several values")
+    return ops.minimum(value, other)
+
+
+def _softmax(kind: str, value: Value, axis: int, dtype: int | None = None) -> Value:
+    return ops.over_options(_cast(value, dtype), kind, axis)
+
+
+def _layer_norm(
+    value: Value,
+    shape: list[int],
+    gain: Any = None,
+    shift: Any = None,
+    epsilon: float = 1e-5,
+    _cudnn: Any = None,
+) -> Value:
+    return ops.normalize(value, range(-len(shape), 0), epsilon, gain, shift, centred=True)
+
+
+def _rms_norm(value: Value, shape: list[int], gain: Any = None, epsilon: float | None = None) -> Value:
+    epsilon = float(np.finfo(np.float32).eps) if epsilon is None else epsilon
+    return ops.normalize(value, range(-len(shape), 0), epsilon, gain, None, centred=False)
+
+
+def _batch_norm(value: Value, *settings: Any) -> Value:
+    gain, shift, mean, variance, training, _momentum, epsilon, *_cudnn = settings
+    if mean is None:
+        raise unsupported("a batch norm with no running statistics")
+    return ops.IN_TRAINING if training else ops.batch_norm(value, gain, shift, mean, variance, epsilon)
+
+
+def _conv(
+    value: Value,
+    weight: Value,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> Value:
+    if len(value.shape) < len(weight.shape):  # It has no batch axis.
+        return ops.squeeze(_conv(ops.unsqueeze(value, 0), weight, bias, stride, padding, dilation, groups), 0)
+    pads = 0 if isinstance(padding, str) else np.reshape(padding, (-1, 1))
+    sliding = Sliding.of(weight.shape[2:], stride, dilation, pads)
+    if padding == "same":
+        sliding = sliding.with_same_padding(value.shape[2:])
+    return ops.convolve(value, weight, bias, sliding, groups)
+
+
+def _conv_transpose(
+    value: Value,
+    weight: Value,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    output_padding: Any = 0,
+    groups: int = 1,
+    dilation: Any = 1,
+) -> Value:
+    sliding = Sliding.of(weight.shape[2:], stride, dilation, np.reshape(padding, (-1, 1)))
+    extra = np.broadcast_to(output_padding, len(sliding.kernel))
+    return ops.convolve_transposed(value, weight, bias, sliding, groups, extra)
+
+
+def _convolution(value: Value, weight: Value, bias: Value, *settings: Any) -> Value:
+    stride, padding, dilation, transposed, extra, groups, *_cudnn = settings
+    if transposed:
+        return _conv_transpose(value, weight, bias, stride, padding, extra, groups, dilation)
+    return _conv(value, weight, bias, stride, padding, dilation, groups)
+
+
+def _avg_pool(
+    n_axes: int,
+    value: Value,
+    kernel: Any,
+    stride: Any = (),
+    padding: Any = 0,
+    round_up: bool = False,
+    count_padding: bool = True,
+    divisor: int | None = None,
+) -> Value:
+    kernel = np.broadcast_to(kernel, n_axes).tolist()
+    sliding = Sliding.of(kernel, stride or kernel, 1, np.reshape(padding, (-1, 1)))
+    return ops.average_pool(value, sliding, count_padding, round_up, divisor)
+
+
+def _normal(mean: Value, _std: Value = None, _shape: Any = None) -> Value:
+    """A sample stands for its mean."""
+    require_affine(mean)
+    if not isinstance(mean, Traced) and np.any(mean):
+        raise unhandled("normal", "mean")
+    return mean if isinstance(mean, Traced) else NOISE
+
+
+def _multinomial(probabilities: Value, count: int, _replacement: bool = False) -> Value:
+    """A sample stands for the likeliest option."""
+    return ops.over_options(probabilities, "argmax") if count == 1 else Opaque(NOISE.reason)
+
+
+def _full(shape: Any, fill: float) -> Array:
+    return np.full(ops.bounded(shape), fill, float)
+
+
+def _binary(name: str, left: Value, right: Value, alpha: float = 1) -> Value:
+    return ops.elementwise(name, left, ops.times(right, alpha))
+
+
+# The result of these may share its memory with their first argument.
+VIEWS: Translations = {
+    **dict.fromkeys(("alias", "detach", "contiguous", "cpu", "cuda", "data"), lambda value: value),
+    **dict.fromkeys(("lift_fresh", "NumToTensor"), lambda value: value),
+    **dict.fromkeys(("dropout", "feature_dropout", "alpha_dropout"), ops.dropout),
+    "to": _to,
+    "type_as": lambda value, _other: value,
+    **dict.fromkeys(("view", "_unsafe_view", "reshape"), lambda value, shape: ops.reshape(value, shape)),
+    **dict.fromkeys(("view_as", "reshape_as"), lambda value, other: ops.reshape(value, other.shape)),
+    "flatten": ops.flatten,
+    "unflatten": ops.unflatten,
+    "squeeze": ops.squeeze,
+    "unsqueeze": ops.unsqueeze,
+    **dict.fromkeys(("t", "numpy_T", "permute"), ops.transpose),
+    **dict.fromkeys(("transpose", "swapaxes"), ops.swap_axes),
+    "movedim": ops.move_axis,
+    "expand": _expand,
+    "expand_as": lambda value, other: ops.expand(value, other.shape),
+    "slice": ops.slice_axis,
+    "narrow": _narrow,
+    "select": ops.take,
+    **dict.fromkeys(("split", "split_with_sizes"), ops.split),
+    "chunk": ops.chunk,
+    "unbind": lambda value, axis=0: [ops.take(value, axis, place) for place in range(value.shape[axis])],
+}
+
+_OTHERS: Translations = {
+    **dict.fromkeys(("clone", "_to_copy"), lambda value: value),
+    "broadcast_tensors": _broadcast_tensors,
+    "index": _index,
+    "index_select": ops.take,
+    "flip": lambda value, axes: ops.flip(value, axes),
+    "roll": lambda value, shifts, axes=(): ops.roll(value, shifts, axes or None),
+    **dict.fromkeys(("repeat", "tile"), ops.tile),
+    **dict.fromkeys(("cat", "concat", "concatenate"), ops.concatenate),
+    "stack": ops.stack,
+    "pad": _pad,
+    "constant_pad_nd": lambda value, sizes, fill=0: _pad(value, sizes, "constant", fill),
+    **{f"reflection_pad{n}d": lambda value, sizes: _pad(value, sizes, "reflect") for n in (1, 2, 3)},
+    **{f"replication_pad{n}d": lambda value, sizes: _pad(value, sizes, "replicate") for n in (1, 2, 3)},
+    # Arithmetic
+    **{name: partial(_binary, name) for name in ("add", "sub", "mul", "div", "pow")},
+    **{name: unary(name) for name in ("neg", "abs", "exp", "log", "log1p", "erf")},
+    **{name: unary(name) for name in ("sqrt", "rsqrt", "reciprocal")},
+    "rsub": lambda left, right, alpha=1: _binary("sub", right, left, alpha),
+    "square": lambda value: ops.elementwise("mul", value, value),
+    **dict.fromkeys(("matmul", "mm", "bmm", "mv"), lambda left, right: ops.matmul(left, right)),
+    "linear": lambda value, weight, bias=None: ops.matmul(value, ops.transpose(weight), bias),
+    "addmm": _addmm,
+    "mean": partial(ops.reduce, "mean"),
+    "sum": partial(ops.reduce, "sum"),
+    "var": partial(_spread, "var"),
+    "std": partial(_spread, "std"),
+    "logsumexp": lambda value, axes, _keepdim=False: ops.idiom_part("logsumexp", value, axes or None),
+    # Clips and choices
+    **dict.fromkeys(("clamp", "clip"), ops.clip),
+    **dict.fromkeys(("maximum", "clamp_min"), ops.maximum),
+    **dict.fromkeys(("minimum", "clamp_max"), ops.minimum),
+    "max": _max,
+    "min": _min,
+    "argmax": lambda value, axis=None, _keepdim=False: ops.over_options(value, "argmax", axis),
+    "softmax": partial(_softmax, "softmax"),
+    "log_softmax": partial(_softmax, "log_softmax"),
+    "_softmax": lambda value, axis, _half_to_float: _softmax("softmax", value, axis),
+    "_log_softmax": lambda value, axis, _half_to_float: _softmax("log_softmax", value, axis),
+    # Layers
+    **dict.fromkeys(("layer_norm", "native_layer_norm"), _layer_norm),
+    "rms_norm": _rms_norm,
+    **dict.fromkeys(("batch_norm", "native_batch_norm"), _batch_norm),
+    **dict.fromkeys(("conv1d", "conv2d", "conv3d", "_convolution_mode"), _conv),
+    **{f"conv_transpose{n}d": _conv_transpose for n in (1, 2, 3)},
+    **dict.fromkeys(("convolution", "_convolution"), _convolution),
+    **{f"avg_pool{n}d": partial(_avg_pool, n) for n in (1, 2, 3)},
+    **{f"adaptive_avg_pool{n}d": ops.adaptive_average_pool for n in (1, 2, 3)},
+    **{f"_adaptive_avg_pool{n}d": ops.adaptive_average_pool for n in (2, 3)},
+    # Sampling
+    **dict.fromkeys(("randn", "randn_like"), lambda _shape: NOISE),
+    "normal": _normal,
+    "multinomial": _multinomial,
+    # New constants
+    "tensor": lambda values: as_constant(np.array(values)),
+    "arange": lambda end: np.arange(*ops.bounded([end])),
+    "zeros": lambda shape: _full(shape, 0),
+    "ones": lambda shape: _full(shape, 1),
+    "full": _full,
+}
+
+# These read nothing of their first argument but its shape or type.
+FROM_SHAPE: Translations = {
+    **dict.fromkeys(("zeros_like", "empty_like"), lambda value: np.zeros(np.shape(value))),
+    "ones_like": lambda value: np.ones(np.shape(value)),
+    "full_like": lambda value, fill: np.full(np.shape(value), fill, float),
+    **dict.fromkeys(("new_zeros", "new_empty"), lambda _value, shape: _full(shape, 0)),
+    "new_ones": lambda _value, shape: _full(shape, 1),
+    "new_full": lambda _value, shape, fill: _full(shape, fill),
+}
+
+TORCH = Translator(
+    VIEWS | _OTHERS | FROM_SHAPE | TORCH_ACTIVATIONS,
+    harmless=[
+        *("device", "layout", "memory_format", "non_blocking", "pin_memory", "requires_grad", "generator"),
+        *("to.copy", "expand.implicit", "var.keepdim", "std.keepdim"),
+    ],
+    neutral={"rounding_mode": (None,)},
+)
+
+
+def follow_operator(name: str, args: list[Any], kwargs: dict[str, Any]) -> Value:
+    """Many operators take the keyword `dtype`, which we apply as a cast of their result."""
+    result = TORCH.follow(name, args, {key: value for key, value in kwargs.items() if key != "dtype"})
+    if kwargs.get("dtype") in _FLOAT_CODES:
+        return result
+    return TORCH.follow("to", [result, kwargs["dtype"]], {})
