@@ -72,6 +72,8 @@ def run_command(words, cli):
     expanded = []
     for argument in arguments:
         expanded += sorted(glob.glob(argument)) or [argument]
+    if arguments[0] == "train" and "--epochs" not in arguments:
+        expanded += ["--epochs", "2"]  # a run of the default length would double the page's time
 
     result = cli(*expanded)
     assert result.status == 0, f"{shlex.join(words)}\n{result.err}"
