@@ -15,6 +15,7 @@ import fastregions as fr
 from fastregions.draw.color_modes import MODES, density_grid, pattern_colors
 from fastregions.draw.figure_layout import new_figure
 from fastregions.draw.style import Paper
+from fastregions.policy.head_kinds import HEAD_KINDS, HeadKind
 
 CORNERS = [(0.3, 0.2), (0.3, 1.8), (3.2, 0.2), (3.2, 1.8)]  # one point in each quadrant, in region order
 
@@ -93,6 +94,21 @@ def test_overlays():
     np.testing.assert_allclose(ax.collections[-1].get_paths()[0].vertices[:, 1], 1.5)
     start, *middle = colors_at(ax, [(0.5, 0.5), (2, 0.49), (2, 0.5), (2, 0.51)])
     assert start[2] > 180 > 100 > start[0] and np.max(middle, axis=1).min() < 90
+
+
+def test_a_head_added_to_the_table_is_drawn(monkeypatch):
+    softsign = HeadKind(
+        "rescale", lambda m, z: z / (1 + abs(z)), slope=lambda m, z: (1 + abs(z)) ** -2, saturates_at=99
+    )
+    monkeypatch.setitem(HEAD_KINDS, "softsign", softsign)
+    policy = lines_policy([(0, 66, 0)], head=fr.Head("softsign", 0, 1, log_std=[0]))
+    m = fr.map_regions(policy, WINDOW, 8, "sample")
+    outputs = np.array([13.2, 118.8, 13.2, 118.8])
+    expected = shades("viridis", 0.5 + 0.5 * outputs / (1 + outputs))
+    np.testing.assert_allclose(colors_at(plotted(m, color="action"), CORNERS), expected, atol=4)
+    np.testing.assert_allclose(plotted(m, saturation=True).collections[-1].get_paths()[0].vertices[:, 1], 1.5)
+    labels = [plotted(m, color=color).figure.axes[1].get_ylabel() for color in ("std", "action-gain")]
+    assert labels == ["std of action, before softsign", "gain of the action"]
 
 
 def test_boundaries_by_layer_and_the_partition_after_each():

@@ -19,7 +19,6 @@ from fastregions.draw.captions import distinct_names
 from fastregions.draw.figure_layout import new_figure, save_figure
 from fastregions.draw.palettes import CATEGORY_COLORS, LINE_COLORS
 from fastregions.episodes.known_environments import state_names
-from fastregions.policy.info import VALUE_ITSELF
 
 
 @pytest.fixture
@@ -317,5 +316,5 @@ def test_colour_blind_readers_can_tell_the_colours_apart(colors, sight):
 
 def test_a_critics_axes_are_the_state_and_then_the_action():
     policy = random_policy([3], inputs=4)
-    critic = replace(policy, info=replace(policy.info, env="Pendulum-v1", evidence={"head": VALUE_ITSELF}))
+    critic = replace(policy, info=replace(policy.info, env="Pendulum-v1", is_critic=True))
     assert state_names(critic)[2:] == ("angular velocity (rad/s)", "torque (N m)")

@@ -1,7 +1,7 @@
-"""Figures and animations.
+"""Figures and animations. Start reading at `map_plot.py`, which draws one map.
 
-This is the door to matplotlib. The names in `__init__.pyi` load it when they are first used; `modes`,
-`raster` and `style` never do.
+The names in `__init__.pyi` load matplotlib when they are first used. The viewer and `--help` import only
+`captions`, `color_modes`, `map_images`, `style` and `theme`, which never load it.
 """
 
 import lazy_loader

@@ -1,4 +1,4 @@
-"""The colours and names of a closed loop's basins. The portrait and the viewer share them."""
+"""The colours and labels of a closed loop's basins of attraction, for the portrait and the viewer."""
 
 from typing import NamedTuple
 
@@ -10,27 +10,23 @@ OTHER_COLORS = {MOVING: "#f4f4f4", TERMINATED: "#44bb99", DIVERGED: "#ee8866", E
 
 
 class BasinKey(NamedTuple):
-    codes: list[int]  # values of `Outcomes.basin`
+    codes: list[int]  # the values of `Outcomes.basin` that get this colour
     color: str
     label: str
 
 
 def basin_keys(outcomes: Outcomes) -> list[BasinKey]:
-    """The largest first. If the colours run out, the smallest basins share the last."""
+    """The legend's entries, largest basin first. If the colours run out, the smallest share the last."""
     shares = outcomes.shares
+
+    def key(codes: list[int], color: str, name: str) -> BasinKey:
+        share = sum(shares[code] for code in codes)
+        return BasinKey(codes, color, f"{name}: {share:.1%}" if share >= 0.0005 else f"{name}: under 0.1%")
+
     basins = sorted((code for code in shares if code >= 0), key=lambda code: -shares[code])
-    last = len(BASIN_COLORS) - 1
-    groups = [[code] for code in basins[:last]] + [basins[last:]] * (len(basins) > last)
-    named = [
-        (codes, color, f"basin of no. {codes[0]}" if len(codes) == 1 else f"{len(codes)} smaller basins")
-        for codes, color in zip(groups, BASIN_COLORS)
-    ]
-    named += [([code], OTHER_COLORS[code], name) for code, name in OTHER_ENDS.items() if code in shares]
-    return [
-        BasinKey(codes, color, f"{name}: {_percent(sum(shares[code] for code in codes))}")
-        for codes, color, name in named
-    ]
-
-
-def _percent(share: float) -> str:
-    return f"{share:.1%}" if share >= 0.0005 else "under 0.1%"
+    keys = [key([code], color, f"basin of no. {code}") for code, color in zip(basins, BASIN_COLORS)]
+    smallest = basins[len(BASIN_COLORS) - 1 :]
+    if len(smallest) > 1:
+        keys[-1] = key(smallest, BASIN_COLORS[-1], f"{len(smallest)} smaller basins")
+    others = [key([code], OTHER_COLORS[code], name) for code, name in OTHER_ENDS.items() if code in shares]
+    return keys + others

@@ -1,4 +1,9 @@
-"""The table of colour modes. Figures, the viewer and `--color` all read it."""
+"""The table of colour modes: the things that a map's colours can show.
+
+To add a mode, write a function that returns a `Coloring`, and list it in `MODES`. Figures, the viewer and
+`--color` all read that table. If the mode gives a `field` without `bins`, the viewer also needs the same
+function in `viewer/js/maps/color_fields.js`.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,186 +17,192 @@ from ..measure.law_summaries import law_summary
 from ..measure.slopes import action_gain, curvature, local_gain
 from ..measure.visits import visits_per_region
 from ..policy.head import split_choices
-from ..policy.policy import action_width, gives_values
+from ..policy.policy import action_width
 from ..regions.colors import pattern_colors
-from ..regions.polygons import centres_and_elongations
+from ..regions.outlines import centres_and_elongations
 from ..regions.region_map import RegionMap
 from ..space.window import in_unit_square
 from ..support.arrays import Array
 from .captions import cell_name
 from .map_images import label_image
 
-_DENSITY_BINS = 32
+_DENSITY_BINS = 32  # along each side of the window
+_PIXELS_PER_BIN = 32  # along each side of a bin
 
 
 class Coloring(NamedTuple):
-    """Values per region, or a function of the window's points, and the scale that turns them into colours."""
+    """The values to show on one map, and how they become colours. It has `per_region` or `field`."""
 
-    label: str
-    per_region: Array | None = None
-    field: Callable[[Array], Array] | None = None
-    colormap: str | None = None  # by default viridis, or for categories and patterns their own colours
+    label: str  # for the colour bar
+    per_region: Array | None = None  # (regions,) values, or (regions, 3) finished RGB colours
+    field: Callable[[Array], Array] | None = None  # from (n, 2) points of the window to (n,) values
+    colormap: str | None = None  # by default viridis, or the theme's colours for categories
     logarithmic: bool = False
-    limits: tuple[float, float] | None = None
-    categories: int = 0
-    bins: Array | None = None  # the square grid over the window that `field` reads, if it reads one
+    limits: tuple[float, float] | None = None  # the ends of the scale; by default those of the values
+    categories: int = 0  # if the values are discrete actions, how many there are
     names: tuple[str, ...] | None = None  # of the categories
-    passes: int = 1  # roughly what `field` costs a point, in forward passes
-    nothing: str | None = None  # what a value of 0 means, which a logarithmic scale shows grey
+    bins: Array | None = None  # the square grid over the window that `field` reads, if it reads one
+    passes: int = 1  # roughly what `field` costs for each point, in forward passes
+    nothing: str | None = None  # the legend's label for a value of 0, which a logarithmic scale shows grey
+
+    @property
+    def is_rgb(self) -> bool:
+        return self.per_region is not None and self.per_region.ndim == 2
 
     @property
     def has_scale(self) -> bool:
-        is_colors = self.per_region is not None and self.per_region.ndim == 2
-        return not self.categories and not is_colors
+        return not self.categories and not self.is_rgb
 
 
-class Mode(NamedTuple):
-    """The viewer gets values per region, or bins, as they are.
-
-    For any other it needs a field in `fields.js`.
-    """
-
-    coloring: Callable[[RegionMap, int], Coloring]
-    per_action: bool = False  # whether `--component` chooses among several
-    of_output: bool = False  # if so, it shows the whole network even beside the first layers' boundaries
+class ColorMode(NamedTuple):
+    coloring: Callable[[RegionMap, int], Coloring]  # takes the map and `--component`
+    per_action: bool = False  # whether `--component` chooses among several actions
+    of_output: bool = False  # whether it needs the whole network, even when `--layers` outlines only a part
 
 
 def _pattern(region_map: RegionMap, component: int) -> Coloring:
-    return Coloring("pattern", pattern_colors(region_map.patterns))
+    return Coloring("pattern", per_region=pattern_colors(region_map.patterns))
 
 
-def _one_of(function: Callable[[Array], Array], what: str, region_map: RegionMap, component: int) -> Coloring:
-    """One column of a function of states, labelled with its action."""
-    count = function(np.zeros((1, region_map.policy.state_dim))).size
-    if not 0 <= component < count:
-        raise SettingsError(f"there is no {what} {component}. Choose --component from 0 to {count - 1}.")
-    names, window = action_names(region_map.policy) or (), region_map.window
+def _column_of(function: Callable[[Array], Array], what: str, region_map: RegionMap, column: int) -> Coloring:
+    """Show one column of a function of states, labelled with the name of its action."""
+    n_columns = function(np.zeros((1, region_map.policy.state_dim))).size
+    if not 0 <= column < n_columns:
+        raise SettingsError(f"there is no {what} {column}. Choose --component from 0 to {n_columns - 1}.")
 
     def field(points: Array) -> Array:
-        return np.asarray(function(window.states(points)).reshape(len(points), -1)[:, component], float)
+        values = function(region_map.window.states(points))
+        return np.asarray(values.reshape(len(points), -1)[:, column], float)
 
-    label = names[component] if len(names) == count else "action" if count == 1 else f"action {component}"
-    return Coloring(label, field=field)
+    names = action_names(region_map.policy) or ()
+    if len(names) == n_columns:
+        return Coloring(names[column], field=field)
+    return Coloring("action" if n_columns == 1 else f"action {column}", field=field)
 
 
 def _action(region_map: RegionMap, component: int) -> Coloring:
-    policy, head = region_map.policy, region_map.policy.head
-    colors = _one_of(policy.act, "action", region_map, component)
-    if head.kind == "binary":
-        return colors._replace(categories=2)
+    policy = region_map.policy
+    head = policy.head
+    coloring = _column_of(policy.act, "action", region_map, component)
     if head.discrete:
-        counts, names = head.groups or [action_width(policy)], action_names(policy)
-        own_names = names and names[sum(counts[:component]) :][: counts[component]]
-        return colors._replace(categories=counts[component], names=own_names)
+        counts = head.option_counts(policy.network.n_outputs)
+        names = action_names(policy) if head.picks_option else None
+        first = sum(counts[:component])  # The names list the options of every choice in turn.
+        option_names = names[first : first + counts[component]] if names else None
+        return coloring._replace(categories=counts[component], names=option_names)
     if head.low is None or head.high is None or not np.isfinite(np.r_[head.low, head.high]).all():
-        return colors
-    low, high = (
-        float(np.broadcast_to(bound, action_width(policy))[component]) for bound in (head.low, head.high)
-    )
-    return colors._replace(colormap="coolwarm" if low < 0 < high else "viridis", limits=(low, high))
+        return coloring
+    low = float(np.broadcast_to(head.low, action_width(policy))[component])
+    high = float(np.broadcast_to(head.high, action_width(policy))[component])
+    return coloring._replace(colormap="coolwarm" if low < 0 < high else "viridis", limits=(low, high))
 
 
 def _std(region_map: RegionMap, component: int) -> Coloring:
-    colors = _one_of(region_map.policy.std, "std", region_map, component)
-    return colors._replace(
-        label=f"std of {colors.label}" + ", before tanh" * (region_map.policy.head.kind == "tanh")
-    )
+    policy = region_map.policy
+    coloring = _column_of(policy.std, "std", region_map, component)
+    note = f", before {policy.head.kind}" if policy.head.rescales else ""
+    return coloring._replace(label=f"std of {coloring.label}{note}")
 
 
 def _probability(region_map: RegionMap, component: int) -> Coloring:
-    policy, head = region_map.policy, region_map.policy.head
-    colors = _one_of(
-        lambda states: head.probabilities(policy.output(states)), "probability", region_map, component
+    policy = region_map.policy
+    coloring = _column_of(
+        lambda states: policy.head.probabilities(policy.output(states)), "probability", region_map, component
     )
-    label = f"probability of {colors.label}" if head.stochastic else f"softmax of the values, {colors.label}"
-    return colors._replace(label=label, limits=(0, 1))
+    prefix = "probability of" if policy.head.stochastic else "softmax of the values,"
+    return coloring._replace(label=f"{prefix} {coloring.label}", limits=(0, 1))
 
 
 def _output(region_map: RegionMap, component: int) -> Coloring:
-    policy, head = region_map.policy, region_map.policy.head
-    colors = _one_of(
+    policy = region_map.policy
+    head = policy.head
+    coloring = _column_of(
         lambda states: np.hstack(split_choices(head, policy.output(states))), "output", region_map, component
     )
-    if gives_values(policy) or head.kind == "beta":
-        kind = "value" if gives_values(policy) else "output"
-        return colors._replace(label=kind if policy.network.n_outputs == 1 else f"{kind} {component}")
-    kind = "Q-value of" if head.kind == "argmax" else "logit of" if head.discrete else "output for"
-    return colors._replace(label=f"{kind} {colors.label}")
+    name = "value" if policy.info.is_critic else head.rule.output_name
+    if policy.info.is_critic or head.rule.outputs_per_action > 1:  # No action's name fits the output.
+        return coloring._replace(label=name if policy.network.n_outputs == 1 else f"{name} {component}")
+    return coloring._replace(label=f"{name} {'of' if head.discrete else 'for'} {coloring.label}")
 
 
 def _gain(region_map: RegionMap, component: int) -> Coloring:
-    label, policy = "gain ‖K‖ of the output, before the head", region_map.policy
-    colors = Coloring(label, colormap="magma", logarithmic=True, nothing="gain 0")
+    policy = region_map.policy
+    label = "gain ‖K‖ of the output, before the head"
+    coloring = Coloring(label, colormap="magma", logarithmic=True, nothing="gain 0")
     if policy.piecewise_linear:
-        return colors._replace(per_region=law_summary(region_map).gains)
-    return colors._replace(
-        field=partial(local_gain, policy, region_map.window), passes=1 + policy.network.n_outputs
-    )
+        return coloring._replace(per_region=law_summary(region_map).gains)
+    field = partial(local_gain, policy, region_map.window)
+    return coloring._replace(field=field, passes=1 + policy.network.n_outputs)
 
 
 def _action_gain(region_map: RegionMap, component: int) -> Coloring:
-    if (policy := region_map.policy).head.discrete or policy.head.kind == "beta":
+    policy = region_map.policy
+    if policy.head.rule.slope is None:
         raise SettingsError(f"the action of its {policy.head.kind} head has no gain to draw. Colour by gain.")
-    field, passes = partial(action_gain, policy, region_map.window), 2 + policy.network.n_outputs
-    return Coloring("gain of the action", None, field, "magma", passes=passes)
+    field = partial(action_gain, policy, region_map.window)
+    return Coloring("gain of the action", field=field, colormap="magma", passes=2 + policy.network.n_outputs)
 
 
 def _curvature(region_map: RegionMap, component: int) -> Coloring:
-    if (policy := region_map.policy).piecewise_linear:
+    policy = region_map.policy
+    if policy.piecewise_linear:
         raise SettingsError(
             "it is piecewise linear, so it bends only on its boundaries. Colour by gain or density."
         )
-    field, passes = partial(curvature, policy, region_map.window), 3 * (1 + policy.network.n_outputs)
-    return Coloring("curvature of the output, per window²", None, field, "inferno", passes=passes)
+    field = partial(curvature, policy, region_map.window)
+    passes = 3 * (1 + policy.network.n_outputs)
+    return Coloring("curvature of the output, per window²", field=field, colormap="inferno", passes=passes)
 
 
 def _area(region_map: RegionMap, component: int) -> Coloring:
-    return Coloring(f"{cell_name(region_map)} area", region_map.areas, logarithmic=True)
-
-
-def _density(region_map: RegionMap, component: int) -> Coloring:
-    grid, window = density_grid(region_map), region_map.window
-
-    def look_up(points: Array) -> Array:
-        bins = np.clip(in_unit_square(points, window) * _DENSITY_BINS, 0, _DENSITY_BINS - 1)
-        return np.asarray(grid[bins[:, 1].astype(int), bins[:, 0].astype(int)])
-
-    return Coloring(
-        f"{cell_name(region_map)}s per unit area", None, look_up, "cividis", logarithmic=True, bins=grid
-    )
-
-
-def _visits(region_map: RegionMap, component: int) -> Coloring:
-    if (visits := visits_per_region(region_map)) is None:
-        raise SettingsError("it has no episodes, so no visits. Map again with --env or --trajectories.")
-    name = cell_name(region_map)
-    colors = Coloring(f"visits: states in the {name}", visits.astype(float), logarithmic=True)
-    return colors._replace(colormap="plasma", nothing="not visited")
-
-
-MODES = {
-    "pattern": Mode(_pattern),
-    "action": Mode(_action, per_action=True, of_output=True),
-    "std": Mode(_std, per_action=True, of_output=True),
-    "probability": Mode(_probability, per_action=True, of_output=True),
-    "output": Mode(_output, per_action=True, of_output=True),
-    "gain": Mode(_gain, of_output=True),
-    "action-gain": Mode(_action_gain, of_output=True),
-    "curvature": Mode(_curvature, of_output=True),
-    "area": Mode(_area),
-    "density": Mode(_density),
-    "visits": Mode(_visits),
-}
+    return Coloring(f"{cell_name(region_map)} area", per_region=region_map.areas, logarithmic=True)
 
 
 def density_grid(region_map: RegionMap) -> Array:
-    """Regions per unit area in coarse bins. Each region is shared among the bins by its area in them."""
-
-    window, side = region_map.window, 32 * _DENSITY_BINS
+    """Regions per unit area, in coarse bins. A region is shared among the bins by its area in each."""
+    window = region_map.window
+    side = _DENSITY_BINS * _PIXELS_PER_BIN
     labels = label_image(region_map, window, side, side)
-    pixels = np.bincount(labels.ravel(), minlength=region_map.n_regions)
-    counts = (1 / pixels[labels]).reshape(_DENSITY_BINS, 32, _DENSITY_BINS, 32).sum(axis=(1, 3))
-    if region_map.polygons is not None:  # regions too small to show count at their centres
-        centres = in_unit_square(centres_and_elongations(region_map.polygons, window)[0][pixels == 0], window)
-        counts += np.histogram2d(centres[:, 1], centres[:, 0], _DENSITY_BINS, [[0, 1], [0, 1]])[0]
+    pixel_counts = np.bincount(labels.ravel(), minlength=region_map.n_regions)
+    shares = 1 / pixel_counts[labels]
+    counts = shares.reshape(_DENSITY_BINS, _PIXELS_PER_BIN, _DENSITY_BINS, _PIXELS_PER_BIN).sum(axis=(1, 3))
+    if region_map.polygons is not None:  # A region too small to own a pixel counts at its centre.
+        centres, _ = centres_and_elongations(region_map.polygons, window)
+        x, y = in_unit_square(centres[pixel_counts == 0], window).T
+        counts += np.histogram2d(y, x, _DENSITY_BINS, [[0, 1], [0, 1]])[0]
     return np.asarray(counts * _DENSITY_BINS**2 / window.area)
+
+
+def _density(region_map: RegionMap, component: int) -> Coloring:
+    grid = density_grid(region_map)
+
+    def look_up(points: Array) -> Array:
+        bins = in_unit_square(points, region_map.window) * _DENSITY_BINS
+        columns, rows = bins.clip(0, _DENSITY_BINS - 1).astype(int).T
+        return np.asarray(grid[rows, columns])
+
+    label = f"{cell_name(region_map)}s per unit area"
+    return Coloring(label, field=look_up, colormap="cividis", logarithmic=True, bins=grid)
+
+
+def _visits(region_map: RegionMap, component: int) -> Coloring:
+    visits = visits_per_region(region_map)
+    if visits is None:
+        raise SettingsError("it has no episodes, so no visits. Map again with --env or --trajectories.")
+    label = f"visits: states in the {cell_name(region_map)}"
+    return Coloring(label, visits.astype(float), colormap="plasma", logarithmic=True, nothing="not visited")
+
+
+MODES = {
+    "pattern": ColorMode(_pattern),
+    "action": ColorMode(_action, per_action=True, of_output=True),
+    "std": ColorMode(_std, per_action=True, of_output=True),
+    "probability": ColorMode(_probability, per_action=True, of_output=True),
+    "output": ColorMode(_output, per_action=True, of_output=True),
+    "gain": ColorMode(_gain, of_output=True),
+    "action-gain": ColorMode(_action_gain, of_output=True),
+    "curvature": ColorMode(_curvature, of_output=True),
+    "area": ColorMode(_area),
+    "density": ColorMode(_density),
+    "visits": ColorMode(_visits),
+}

@@ -1,4 +1,4 @@
-"""A map as pixels of any size, for any part of its window."""
+"""A map as an array of pixels, at any size and for any part of its window. Row 0 has the lowest y."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,17 +8,21 @@ import numpy as np
 from .. import mapping
 from ..errors import SettingsError
 from ..regions.region_map import RegionMap
-from ..space.window import Range, Window, in_unit_square, pixel_centres
-from ..support.arrays import CHUNK, Array
-from ..support.threads import thread_count
+from ..space.window import Range, Window, pixel_centres
+from ..support.arrays import CHUNK, Array, grid_points
 
 _COLUMNS_AT_ONCE = 16 * CHUNK
+_POINTS_AT_ONCE = 65536
 
 
 def zoomed_view(window: Window, x: Range | None, y: Range | None) -> Window:
+    """The part of the window within these ranges. None keeps an axis whole."""
     view = replace(window, x=window.x if x is None else x, y=window.y if y is None else y)
-    if any(
-        part[0] < whole[0] or part[1] > whole[1] for part, whole in ((view.x, window.x), (view.y, window.y))
+    if (
+        view.x[0] < window.x[0]
+        or view.x[1] > window.x[1]
+        or view.y[0] < window.y[0]
+        or view.y[1] > window.y[1]
     ):
         raise SettingsError(
             f"the zoom reaches outside the map, which covers x {window.x[0]:g} .. {window.x[1]:g} and "
@@ -28,35 +32,41 @@ def zoomed_view(window: Window, x: Range | None, y: Range | None) -> Window:
 
 
 def label_image(region_map: RegionMap, view: Window, width: int, height: int) -> Array:
-    """Labels at the pixel centres of `view`, y rising with the row. Polygons keep any zoom sharp."""
-    if (polygons := region_map.polygons) is not None:
-        grid = mapping.PolygonGrid(
-            2 * in_unit_square(polygons.vertices, view) - 1, polygons.offsets, width, height
-        )
-        return mapping.paint_grid(grid, np.dtype(np.uint32), thread_count())
-    labels, window = region_map.labels, region_map.window
-    rows, columns = (
-        np.minimum(
-            (pixel_centres(part, count) - whole[0]) / (whole[1] - whole[0]) * stored, stored - 1
-        ).astype(int)
-        for part, whole, count, stored in zip(
-            (view.y, view.x), (window.y, window.x), (height, width), labels.shape
-        )
+    """The region at each pixel centre of `view`. Polygons are painted afresh, so any zoom is sharp."""
+    if region_map.polygons is not None:
+        return mapping.paint_polygons(region_map.polygons, view, width, height)
+    labels = region_map.labels
+    rows = _stored_indices(pixel_centres(view.y, height), region_map.window.y, labels.shape[0])
+    columns = _stored_indices(pixel_centres(view.x, width), region_map.window.x, labels.shape[1])
+    # The stored grid may be in a file and larger than memory, so it is read a block at a time.
+    return np.block(
+        [
+            [_read_block(labels, band, stripe) for stripe in split_by_chunk(columns, _COLUMNS_AT_ONCE)]
+            for band in split_by_chunk(rows, CHUNK)
+        ]
     )
-    image = np.empty((height, width), labels.dtype)
-    for down in np.split(np.arange(height), np.flatnonzero(np.diff(rows // CHUNK)) + 1):
-        for across in np.split(np.arange(width), np.flatnonzero(np.diff(columns // _COLUMNS_AT_ONCE)) + 1):
-            i, j = rows[down], columns[across]
-            image[np.ix_(down, across)] = labels[i[0] : i[-1] + 1, j[0] : j[-1] + 1][
-                np.ix_(i - i[0], j - j[0])
-            ]
-    return image
+
+
+def _stored_indices(coordinates: Array, bounds: Range, n_stored: int) -> Array:
+    """Along one axis, the index of the stored pixel that holds each coordinate."""
+    low, high = bounds
+    return np.asarray(np.minimum((coordinates - low) / (high - low) * n_stored, n_stored - 1), int)
+
+
+def _read_block(labels: Array, rows: Array, columns: Array) -> Array:
+    block = labels[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    return np.asarray(block[np.ix_(rows - rows[0], columns - columns[0])])
+
+
+def split_by_chunk(indices: Array, chunk_size: int) -> list[Array]:
+    """Split sorted indices into runs that each lie within one chunk of a stored grid."""
+    return np.split(indices, np.flatnonzero(np.diff(indices // chunk_size)) + 1)
 
 
 def field_image(function: Callable[[Array], Array], x: Array, y: Array) -> Array:
-    """A function of a window's points, on the grid of `x` and `y`, as (len(y), len(x), ...)."""
-    parts = []
-    for rows in np.array_split(y, min(len(y), 1 + len(x) * len(y) // 65536)):
-        values = function(np.stack(np.meshgrid(x, rows), axis=-1).reshape(-1, 2))
-        parts.append(values.reshape(len(rows), len(x), *values.shape[1:]))
-    return np.concatenate(parts)
+    """Evaluate a function of (n, 2) points on the grid of `x` and `y`. Returns (len(y), len(x), ...)."""
+    bands = []
+    for band_y in np.array_split(y, min(len(y), 1 + len(x) * len(y) // _POINTS_AT_ONCE)):
+        values = function(grid_points(x, band_y))
+        bands.append(values.reshape(len(band_y), len(x), *values.shape[1:]))
+    return np.concatenate(bands)

@@ -1,4 +1,4 @@
-"""Panels of maps, on one colour scale."""
+"""A figure with a grid of maps. They share a colour scale, a heading and axis labels where they can."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,105 +14,112 @@ from ..regions.region_map import RegionMap
 from ..support.progress import Progress, unwatched
 from .captions import distinct_names, joined, slice_text
 from .color_modes import MODES, Coloring
-from .figure_layout import USUAL_PAPER, add_legend, letters_across, new_figure, set_caption, set_heading
+from .figure_layout import DEFAULT_PAPER, add_legend, letters_across, new_figure, set_caption, set_heading
 from .map_images import zoomed_view
 from .map_plot import add_colorbar, draw_map
 from .palettes import scale_for, value_range
 from .style import MapStyle, Paper
 
 _MOST_PANELS = 144
-_SCALE_SIDE = 96
+_RANGE_GRID = 96  # points along each side, on which a field's range is found
 
 
 class Panel(NamedTuple):
     region_map: RegionMap
-    caption: str
-    stage: str = ""
-    layer: int | None = None
+    caption: str  # the file's name, or the user's label
+    stage: str = ""  # such as "epoch 3"
+    layer: int | None = None  # to show only the regions of the layers up to this one
 
 
 class SharedScale(NamedTuple):
-    colors: ScalarMappable
-    meaning: Coloring
+    scale: ScalarMappable
+    coloring: Coloring
+
+
+def can_share_scale(maps: Sequence[RegionMap], style: MapStyle) -> bool:
+    """Whether the colours of all these maps show the same quantity."""
+    mode = MODES[style.color]
+    if not mode.per_action:
+        action_spaces = {(m.policy.head.discrete, action_width(m.policy)) for m in maps}
+        return len(action_spaces) == 1
+    colorings = (mode.coloring(region_map, style.component) for region_map in maps)
+    return len({(c.label, c.limits, c.categories, c.names) for c in colorings}) == 1
 
 
 def shared_scale(maps: Sequence[RegionMap], style: MapStyle) -> SharedScale | None:
-    """One colour scale for maps that are alike, or None for patterns."""
-    if style.color == "pattern":
-        return None
-    found, labels = [], set()
+    """One colour scale that spans the values of all the maps, or None if the colour mode has no scale."""
+    ranges = []
+    labels = set()
     for region_map in maps:
-        colors = style.coloring(region_map)
-        found.append(value_range(colors, zoomed_view(region_map.window, style.x, style.y), _SCALE_SIDE))
-        labels.add(colors.label)
-    colors = colors._replace(
-        label=colors.label if len(labels) == 1 else style.color, limits=style.shading.clim
-    )
-    return SharedScale(scale_for(colors, np.concatenate(found)), colors)
-
-
-def are_alike(maps: Sequence[RegionMap], style: MapStyle) -> bool:
-    """Whether their colours mean the same, so that they can share a scale."""
-    if (mode := MODES[style.color]).per_action:
-        colorings = (mode.coloring(each, style.component) for each in maps)
-        return len({(each.label, each.limits, each.categories, each.names) for each in colorings}) == 1
-    return len({(each.policy.head.discrete, action_width(each.policy)) for each in maps}) == 1
+        coloring = style.coloring(region_map)
+        if coloring.is_rgb:
+            return None
+        ranges.append(value_range(coloring, zoomed_view(region_map.window, style.x, style.y), _RANGE_GRID))
+        labels.add(coloring.label)
+    label = coloring.label if len(labels) == 1 else style.color
+    coloring = coloring._replace(label=label, limits=style.shading.clim)
+    return SharedScale(scale_for(coloring, np.concatenate(ranges)), coloring)
 
 
 def share_colorbar(figure: Figure, axes: Any, maps: Sequence[RegionMap], style: MapStyle) -> MapStyle:
-    """Add one colour bar for all the maps. Returns the style that puts each on its scale."""
-    if (scale := shared_scale(maps, style)) is None:
+    """Add one colour bar beside a 2-D array of Axes. Returns the style that draws each map on its scale."""
+    shared = shared_scale(maps, style)
+    if shared is None:
         return style
-    add_colorbar(
-        figure, axes, scale.colors, scale.meaning, style, aspect=20 * len(axes), pad=0.04 / axes.shape[1]
-    )
-    return replace(style, limits=scale.colors.get_clim(), colorbar=False)
+    rows, columns = axes.shape
+    add_colorbar(figure, axes, shared.scale, shared.coloring, style, aspect=20 * rows, pad=0.04 / columns)
+    return replace(style, limits=shared.scale.get_clim(), colorbar=False)
 
 
-def shared_and_own(texts: Sequence[str]) -> tuple[str, list[str]]:
-    """What all the panels would say is said once."""
-    return (texts[0], [""] * len(texts)) if len(set(texts)) == 1 else ("", list(texts))
+def factor_out(texts: Sequence[str]) -> tuple[str, list[str]]:
+    """Returns the text that all panels share, if they do, and what is then left for each panel to say."""
+    if len(set(texts)) == 1:
+        return texts[0], [""] * len(texts)
+    return "", list(texts)
 
 
 def name_panels(figure: Figure, paper: Paper, names: Sequence[str]) -> list[str]:
-    """Returns each panel's name. One that they all have becomes the heading."""
-    shared, own = shared_and_own(names)
-    set_heading(figure, paper, distinct_names([shared], int(0.9 * letters_across(figure)))[0])
-    return distinct_names(own, letters_across(figure, panel=True))
+    """Returns each panel's shortened name. If they all have the same name, it becomes the heading instead."""
+    shared_name, panel_names = factor_out(names)
+    set_heading(figure, paper, shared_name)
+    return distinct_names(panel_names, letters_across(figure, panel=True))
 
 
 def map_figure(
     rows: Sequence[Sequence[Panel]],
     style: MapStyle,
-    paper: Paper = USUAL_PAPER,
+    paper: Paper = DEFAULT_PAPER,
     progress: Progress = unwatched,
 ) -> Figure:
-    panels, columns = [panel for row in rows for panel in row], max(map(len, rows))
+    """Draw rows of panels, which needn't all be the same length."""
+    panels = {(row, column): panel for row in range(len(rows)) for column, panel in enumerate(rows[row])}
     if len(panels) > _MOST_PANELS:
         raise SettingsError(f"{len(panels)} panels are too many for a figure. Choose fewer, or write a GIF.")
-    side = 6.0 if len(panels) == 1 else 4.4 if columns <= 2 and len(rows) <= 2 else 3.2
-    figure, grid = new_figure(len(rows), columns, side * 1.08, side * 0.92, paper)
-    maps = [panel.region_map for panel in panels]
-    if len(maps) > 1 and are_alike(maps, style) and not any(panel.layer for panel in panels):
+    n_columns = max(map(len, rows))
+    inches = {1: 6.0, 2: 4.4}.get(max(len(rows), n_columns), 3.2)  # The more panels, the smaller each is.
+    figure, grid = new_figure(len(rows), n_columns, inches * 1.08, inches * 0.92, paper)
+
+    maps = [panel.region_map for panel in panels.values()]
+    if len(maps) > 1 and can_share_scale(maps, style) and not any(panel.layer for panel in panels.values()):
         style = share_colorbar(figure, grid, maps, style)
-    names = name_panels(figure, paper, [panel.caption for panel in panels])
-    note, slices = shared_and_own([slice_text(each) for each in maps])
-    frames = {
-        (each.window.x, each.window.y, style.axis_labels.names(each.policy, each.window)) for each in maps
-    }
-    places = [(row, column) for row, each in enumerate(rows) for column in range(len(each))]
-    for done, (panel, (row, column)) in enumerate(zip(panels, places)):
+    names = name_panels(figure, paper, [panel.caption for panel in panels.values()])
+    shared_note, slice_notes = factor_out([slice_text(region_map) for region_map in maps])
+    same_axes = (
+        len({(m.window.x, m.window.y, style.axis_labels.names(m.policy, m.window)) for m in maps}) == 1
+    )
+
+    for index, ((row, column), panel) in enumerate(panels.items()):
         ax = draw_map(panel.region_map, grid[row, column], style, panel.layer)
-        stage = joined(panel.stage, f"layer {panel.layer}" * bool(panel.layer))
-        set_caption(ax, names[done], slices[done], joined(stage, ax.get_title(), by=": "))
-        if len(frames) == 1 and column:
+        stage = joined(panel.stage, f"layer {panel.layer}" if panel.layer else "")
+        set_caption(ax, names[index], slice_notes[index], joined(stage, ax.get_title(), by=": "))
+        if same_axes and column > 0:
             ax.set_ylabel("")
             ax.tick_params(labelleft=False)
-        if len(frames) == 1 and (row + 1, column) in places:
+        if same_axes and (row + 1, column) in panels:
             ax.set_xlabel("")
             ax.tick_params(labelbottom=False)
-        progress((done + 1) / len(panels))
-    for place in set(np.ndindex(grid.shape)) - set(places):
-        grid[place].set_axis_off()
-    add_legend(figure, list(grid.flat), note)
+        progress((index + 1) / len(panels))
+    for empty_place in set(np.ndindex(grid.shape)) - set(panels):
+        grid[empty_place].set_axis_off()
+    add_legend(figure, list(grid.flat), shared_note)
     return figure

@@ -1,4 +1,4 @@
-"""Draw one map on a matplotlib Axes."""
+"""Draw one map on a matplotlib Axes: its colours, then its overlays, labels and colour bar."""
 
 import logging
 from dataclasses import replace
@@ -12,46 +12,29 @@ from .. import mapping
 from ..errors import SettingsError
 from ..measure.differences import affordable_side
 from ..policy.policy import Policy
-from ..regions.polygons import regions_in_view
+from ..regions.outlines import regions_in_view
 from ..regions.region_map import RegionMap
 from ..space.window import Range, Window, pixel_centres
 from ..store.reader import MapSource, as_map
 from ..support.arrays import Array
-from . import overlays
+from .boundary_lines import draw_boundaries
 from .captions import count_text, slice_text
 from .color_modes import MODES, Coloring
-from .figure_layout import literal, wrapped
+from .figure_layout import current_axes, image_size_for, label_axes, literal, wrapped
 from .map_images import field_image, label_image, zoomed_view
-from .palettes import NOTHING, region_colors, scale_for
-from .shapes import add_polygons
+from .overlays import draw_decisions, draw_saturation, draw_trajectories
+from .palettes import region_colors, scale_for
+from .shapes import add_image, add_polygons, add_swatch
 from .style import MapStyle, Shading
+from .theme import NO_VALUE_COLOR
 
-_MOST_PIXELS, _MOST_FIELD_PIXELS = 4096, 768
+_MOST_LABEL_PIXELS = 4096  # along each side
+_MOST_FIELD_PIXELS = 768  # fewer, because each costs a forward pass
+_MOST_REMAPPED_PIXELS = 2048
 _MANY_POLYGONS = 100_000
+_SVG_BYTES_PER_POLYGON = 300
+_TITLE_LETTERS_PER_INCH = 14
 _log = logging.getLogger("fastregions")
-
-
-def current_axes(ax: Axes | None) -> Axes:
-    if ax is not None:
-        return ax
-    from matplotlib import pyplot  # noqa: PLC0415 (it chooses a backend, which the commands never need)
-
-    return pyplot.gca()
-
-
-def after_layer(region_map: RegionMap, layer: int) -> RegionMap:
-    """The map of the policy's first `layer` hidden layers."""
-    policy = region_map.policy
-    if not 1 <= layer <= len(policy.hidden):
-        raise SettingsError(f"there is no hidden layer {layer}. The policy has {len(policy.hidden)}.")
-    if layer == len(policy.hidden):
-        return region_map
-    cut_short = Policy(
-        network=policy.network.cut_short(layer), normalizer=policy.normalizer, info=policy.info
-    )
-    size = None if region_map.polygons else tuple(min(side, 2048) for side in region_map.labels.shape[::-1])
-    partial_map = mapping.map_regions(cut_short, region_map.window, size, region_map.method)  # type: ignore[arg-type]
-    return replace(partial_map, trajectories=region_map.trajectories)
 
 
 def plot_map(
@@ -77,7 +60,7 @@ def plot_map(
     Args:
         region_map: A map; or a map file or its path, for its last epoch.
         ax: A matplotlib Axes; the current one by default.
-        color: "pattern", "action", or another mode of `fastregions render --color`.
+        color: What the colours show: "pattern", "action", or another mode of `fastregions render --color`.
         component: Which of several actions to show.
         boundaries: True, False or "layer". By default they are drawn where there are polygons.
         trajectories, saturation, decisions: Show the episode, where the action is at its limit, and where
@@ -86,7 +69,7 @@ def plot_map(
         x, y: Zoom to a part of the window.
         limits: The ends of the colour scale.
         vector: Draw true polygons, for SVG and PDF, rather than an image.
-        colorbar: Add one, unless colours are patterns.
+        colorbar: Add a colour bar. Patterns never have one.
         cmap: The name of a matplotlib colour map, in place of the mode's own.
 
     Returns:
@@ -111,82 +94,96 @@ def plot_map(
     )
     region_map = as_map(region_map)
     ax = draw_map(region_map, current_axes(ax), style, layer)
-    if where := slice_text(region_map):
-        letters = int(ax.get_window_extent().width / ax.figure.dpi * 14)
-        ax.set_title(wrapped([ax.get_title(), where], max(letters, 20)), fontsize=9)
+    if slice_note := slice_text(region_map):
+        inches = ax.get_window_extent().width / ax.figure.dpi
+        letters = max(20, int(inches * _TITLE_LETTERS_PER_INCH))
+        ax.set_title(wrapped([ax.get_title(), slice_note], letters), fontsize=9)
     return ax
 
 
 def draw_map(region_map: RegionMap, ax: Axes, style: MapStyle, layer: int | None = None) -> Axes:
+    """Draw a map, with its count as the title. With `layer`, only the layers up to that one count."""
     view = zoomed_view(region_map.window, style.x, style.y)
-    outlined = region_map if layer is None else after_layer(region_map, layer)
-    painted = region_map if MODES[style.color].of_output else outlined
-    colors = style.coloring(painted)
-    scale = _paint(ax, painted, view, colors, style)
-    if style.by_layer or style.boundaries or (style.boundaries is None and outlined.polygons):
-        overlays.draw_boundaries(ax, outlined, view, style.by_layer, style.vector)
+    outlined_map = region_map if layer is None else _map_up_to_layer(region_map, layer)
+    painted_map = region_map if MODES[style.color].of_output else outlined_map
+    coloring = style.coloring(painted_map)
+    scale = _paint(ax, painted_map, view, coloring, style)
+
+    if style.by_layer or style.boundaries or (style.boundaries is None and outlined_map.polygons):
+        draw_boundaries(ax, outlined_map, view, style.by_layer, style.vector)
     if style.saturation:
-        overlays.draw_saturation(ax, region_map, view, style.component)
+        draw_saturation(ax, region_map, view, style.component)
     if style.decisions:
-        overlays.draw_decisions(ax, region_map, view)
+        draw_decisions(ax, region_map, view)
     if style.trajectories:
-        overlays.draw_trajectories(ax, region_map)
-    names = style.axis_labels.names(region_map.policy, region_map.window)
-    title = count_text(outlined) + " in all" * (view != region_map.window)
-    ax.set(xlim=view.x, ylim=view.y, xlabel=literal(names[0]), ylabel=literal(names[1]), title=title)
+        draw_trajectories(ax, region_map)
+
+    count = count_text(outlined_map)
+    ax.set(xlim=view.x, ylim=view.y, title=count if view == region_map.window else f"{count} in all")
+    label_axes(ax, style.axis_labels.names(region_map.policy, region_map.window))
     if style.colorbar and scale:
-        add_colorbar(ax.figure, ax, scale, colors, style)
+        add_colorbar(ax.figure, ax, scale, coloring, style)
     return ax
 
 
-def add_colorbar(
-    figure: Any, axes: Any, scale: ScalarMappable, colors: Coloring, style: MapStyle, **placing: Any
-) -> None:
-    bar = figure.colorbar(scale, ax=axes, extend="both" if style.shading.clim else "neither", **placing)
-    bar.set_label(literal(colors.label))
-    if colors.names:
-        bar.set_ticks(range(len(colors.names)), labels=[literal(name) for name in colors.names])
-    elif colors.categories:
-        bar.set_ticks(MaxNLocator(integer=True))
-
-
-def add_grey_key(ax: Axes, colors: Coloring, values: Array | None = None) -> None:
-    """If grey means something in this mode, and any of the values is grey."""
-    if colors.nothing and (values is None or (values <= 0).any()):
-        ax.plot([], [], "s", color=NOTHING, ms=9, mec="#777777", mew=0.5, label=colors.nothing)
+def _map_up_to_layer(region_map: RegionMap, layer: int) -> RegionMap:
+    """Map the policy's first `layer` hidden layers, in the same window and by the same method."""
+    policy = region_map.policy
+    if not 1 <= layer <= len(policy.hidden):
+        raise SettingsError(f"there is no hidden layer {layer}. The policy has {len(policy.hidden)}.")
+    if layer == len(policy.hidden):
+        return region_map
+    first_layers = Policy(policy.network.cut_short(layer), policy.normalizer, info=policy.info)
+    resolution = None
+    if not region_map.polygons:
+        height, width = region_map.labels.shape
+        resolution = (min(width, _MOST_REMAPPED_PIXELS), min(height, _MOST_REMAPPED_PIXELS))
+    partial_map = mapping.map_regions(first_layers, region_map.window, resolution, region_map.method)
+    return replace(partial_map, trajectories=region_map.trajectories)
 
 
 def _paint(
-    ax: Axes, region_map: RegionMap, view: Window, colors: Coloring, style: MapStyle
+    ax: Axes, region_map: RegionMap, view: Window, coloring: Coloring, style: MapStyle
 ) -> ScalarMappable | None:
-    placing: dict[str, Any] = {"origin": "lower", "extent": (*view.x, *view.y), "aspect": "auto"}
-    if colors.field:
-        width, height = overlays.pixels_for(
-            ax, affordable_side(_MOST_FIELD_PIXELS, region_map.policy, passes=colors.passes)
-        )
-        values = field_image(colors.field, pixel_centres(view.x, width), pixel_centres(view.y, height))
-        shades = scale_for(colors, values)
-        ax.imshow(
-            shades.to_rgba(values.ravel(), bytes=True).reshape(height, width, 4),
-            interpolation="nearest",
-            **placing,
-        )
-        add_grey_key(ax, colors, values)
-        return shades
-    rgb, scale = region_colors(colors)
-    add_grey_key(ax, colors, colors.per_region)
-    if style.by_layer and style.color == "pattern":  # pale, so that the lines' own colours stand out
-        rgb = rgb // 3 + 170
+    """Fill the view with colour. Returns the colour scale, if there is one."""
+    if coloring.field:
+        most_pixels = affordable_side(_MOST_FIELD_PIXELS, region_map.policy, passes=coloring.passes)
+        width, height = image_size_for(ax, most_pixels)
+        values = field_image(coloring.field, pixel_centres(view.x, width), pixel_centres(view.y, height))
+        field_scale = scale_for(coloring, values)
+        add_image(ax, field_scale.to_rgba(values.ravel(), bytes=True).reshape(height, width, 4), view)
+        add_grey_key(ax, coloring, values)
+        return field_scale
+
+    rgb, scale = region_colors(coloring)
+    add_grey_key(ax, coloring, coloring.per_region)
+    if style.by_layer and coloring.is_rgb:
+        rgb = rgb // 3 + 170  # Two thirds white, so that the lines' colours stand out.
     if style.vector and region_map.polygons:
         regions = regions_in_view(region_map.polygons, view)
         if len(regions) > _MANY_POLYGONS:
-            size = f"{len(regions):,} polygons make an SVG of about {len(regions) * 300 / 1e6:,.0f} MB"
+            megabytes = len(regions) * _SVG_BYTES_PER_POLYGON / 1e6
+            size = f"{len(regions):,} polygons make an SVG of about {megabytes:,.0f} MB"
             _log.warning("%s, or a PDF of a fifth of that. A PNG or a zoom is far smaller.", size)
         add_polygons(ax, region_map.polygons, regions, rgb[regions] / 255)
     else:
-        ax.imshow(
-            rgb[label_image(region_map, view, *overlays.pixels_for(ax, _MOST_PIXELS))],
-            interpolation="antialiased",
-            **placing,
-        )
+        labels = label_image(region_map, view, *image_size_for(ax, _MOST_LABEL_PIXELS))
+        add_image(ax, rgb[labels], view, interpolation="antialiased")
     return scale
+
+
+def add_colorbar(
+    figure: Any, axes: Any, scale: ScalarMappable, coloring: Coloring, style: MapStyle, **placement: Any
+) -> None:
+    bar = figure.colorbar(scale, ax=axes, extend="both" if style.shading.clim else "neither", **placement)
+    bar.set_label(literal(coloring.label))
+    if coloring.names:
+        bar.set_ticks(range(len(coloring.names)), labels=[literal(name) for name in coloring.names])
+    elif coloring.categories:
+        bar.set_ticks(MaxNLocator(integer=True))
+
+
+def add_grey_key(ax: Axes, coloring: Coloring, values: Array | None = None) -> None:
+    """Say in the legend what grey means, unless it means nothing here or none of the `values` is grey."""
+    if coloring.nothing and (values is None or (values <= 0).any()):
+        add_swatch(ax, NO_VALUE_COLOR, coloring.nothing)

@@ -1,4 +1,4 @@
-"""Turn a colouring's values into colours."""
+"""Colour maps and colour scales: what turns a `Coloring`'s values into colours."""
 
 from difflib import get_close_matches
 
@@ -12,90 +12,90 @@ from ..space.window import Range, Window, pixel_centres
 from ..support.arrays import Array
 from .color_modes import Coloring
 from .map_images import field_image
+from .theme import CATEGORY_COLORS, FLAT_RANGE, NO_VALUE_COLOR
 
-NOTHING = "#e8e8e8"
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-_BLUE, _ORANGE, _GREEN, _PINK, _SKY, _VERMILION, _YELLOW = (
-    "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442",
-)  # fmt: skip
-CATEGORY_COLORS = (_SKY, _YELLOW, _VERMILION, _BLUE, _GREEN, _ORANGE, _PINK)
-LINE_COLORS = (_BLUE, _VERMILION, _GREEN, _ORANGE, _SKY, _PINK)  # yellow is lost on white
-_LOG_SPAN = 1e-7
-_MOST_QUALITATIVE = 20  # a colour map with more steps is a scale
+_LOG_SPAN = 1e-7  # by default, a logarithmic scale starts no lower than this share of its upper end
+_MOST_QUALITATIVE = 20  # a colour map with more steps is a continuous one
 
 
 def named_colormap(name: str) -> Colormap:
-    known = {each.lower(): each for each in colormaps}
-    if name.lower() not in known:
-        near = [known[each] for each in get_close_matches(name.lower(), known)]
-        raise SettingsError(
-            f"matplotlib has no colour map '{name}'. Try {', '.join(near or ['viridis', 'cividis', 'RdBu'])}."
-        )
-    return colormaps[known[name.lower()]].with_extremes(bad=NOTHING)
+    """One of matplotlib's colour maps, by its name in any letter case."""
+    spellings = {spelling.lower(): spelling for spelling in colormaps}
+    if name.lower() not in spellings:
+        similar = [spellings[match] for match in get_close_matches(name.lower(), spellings)]
+        suggestions = ", ".join(similar or ["viridis", "cividis", "RdBu"])
+        raise SettingsError(f"matplotlib has no colour map '{name}'. Try {suggestions}.")
+    return colormaps[spellings[name.lower()]].with_extremes(bad=NO_VALUE_COLOR)
 
 
-def _colormap(colors: Coloring) -> Colormap:
-    colormap, count = named_colormap(colors.colormap or "viridis"), colors.categories
+def _colormap(coloring: Coloring) -> Colormap:
+    colormap = named_colormap(coloring.colormap or "viridis")
+    count = coloring.categories
     if not count:
         return colormap
-    if not colors.colormap and count <= len(CATEGORY_COLORS):
+    if not coloring.colormap and count <= len(CATEGORY_COLORS):
         return ListedColormap(CATEGORY_COLORS[:count])
     is_qualitative = count <= colormap.N <= _MOST_QUALITATIVE
     return ListedColormap(colormap(np.arange(count) if is_qualitative else np.linspace(0, 1, count)))
 
 
-def palette(colors: Coloring) -> Array:
-    """(n, 3) uint8: each category's colour, or the steps of the scale."""
-    colormap = _colormap(colors)
+def palette(coloring: Coloring) -> Array:
+    """The colour of each category, or of each step of the scale, as (n, 3) uint8."""
+    colormap = _colormap(coloring)
     return np.asarray(colormap(np.arange(colormap.N), bytes=True))[:, :3]
 
 
-def value_range(colors: Coloring, view: Window, side: int) -> Array:
-    """The least and greatest value that the scale must show, if there is any. A field is tried on a grid."""
-    if colors.limits and not (colors.logarithmic and colors.limits[0] <= 0):
-        return np.array(colors.limits, float)
-    values = colors.per_region if colors.bins is None else colors.bins
-    if values is None and colors.field:
-        values = field_image(colors.field, pixel_centres(view.x, side), pixel_centres(view.y, side))
-    shown = _shown(colors, np.asarray(values))
-    return np.array([shown.min(), shown.max()] if shown.size else [], float)
+def value_range(coloring: Coloring, view: Window, side: int) -> Array:
+    """The least and greatest values that the scale must show, or an empty array if there are none.
+
+    A field is evaluated on a grid of `side` × `side` points.
+    """
+    if coloring.limits and not (coloring.logarithmic and coloring.limits[0] <= 0):
+        return np.array(coloring.limits, float)
+    values = coloring.per_region if coloring.bins is None else coloring.bins
+    if values is None and coloring.field:
+        values = field_image(coloring.field, pixel_centres(view.x, side), pixel_centres(view.y, side))
+    showable = _showable_values(coloring, np.asarray(values))
+    return np.array([showable.min(), showable.max()] if showable.size else [], float)
 
 
-def _shown(colors: Coloring, values: Array) -> Array:
-    return np.asarray(values[np.isfinite(values) & (values > (0 if colors.logarithmic else -np.inf))])
+def _showable_values(coloring: Coloring, values: Array) -> Array:
+    floor = 0 if coloring.logarithmic else -np.inf
+    return np.asarray(values[np.isfinite(values) & (values > floor)])
 
 
-def scale_ends(colors: Coloring, values: Array) -> Range:
-    shown = _shown(colors, values)
-    least, most = (float(shown.min()), float(shown.max())) if shown.size else (1.0, 10.0)
-    low, high = colors.limits or (least, most)
-    if colors.logarithmic and high <= 0:
-        raise SettingsError(f"'{colors.label}' has a logarithmic scale. Give it limits above 0.")
-    if colors.logarithmic and low <= 0:  # it can't start at 0, so it starts where the values do
+def scale_ends(coloring: Coloring, values: Array) -> Range:
+    """The ends of the colour scale: the colouring's limits if it has them, else the range of `values`."""
+    showable = _showable_values(coloring, values)
+    least, greatest = (float(showable.min()), float(showable.max())) if showable.size else (1.0, 10.0)
+    low, high = coloring.limits or (least, greatest)
+    if coloring.logarithmic and high <= 0:
+        raise SettingsError(f"'{coloring.label}' has a logarithmic scale. Give it limits above 0.")
+    if coloring.logarithmic and low <= 0:  # It can't start at 0, so it starts where the values do.
         return max(min(least, high / 10), high * _LOG_SPAN), high
-    if high - low <= 1e-9 * abs(high):
+    if high - low <= FLAT_RANGE * abs(high):
         low, high = (low / 2, high * 2) if low > 0 else (low - 1, high + 1)
-    if colors.logarithmic and not colors.limits:
+    if coloring.logarithmic and not coloring.limits:
         low = max(low, high * _LOG_SPAN)
     return low, high
 
 
-def scale_for(colors: Coloring, values: Array) -> ScalarMappable:
-    if colors.categories:
-        return ScalarMappable(Normalize(-0.5, colors.categories - 0.5), _colormap(colors))
-    norm = LogNorm if colors.logarithmic else Normalize
-    return ScalarMappable(norm(*scale_ends(colors, values)), _colormap(colors))
+def scale_for(coloring: Coloring, values: Array) -> ScalarMappable:
+    if coloring.categories:
+        return ScalarMappable(Normalize(-0.5, coloring.categories - 0.5), _colormap(coloring))
+    norm = LogNorm if coloring.logarithmic else Normalize
+    return ScalarMappable(norm(*scale_ends(coloring, values)), _colormap(coloring))
 
 
-def region_colors(colors: Coloring) -> tuple[Array, ScalarMappable | None]:
-    """(n, 3) uint8 for a per-region colouring, and its scale."""
-    values = np.asarray(colors.per_region)
-    if values.ndim == 1:
-        scale = scale_for(colors, values)
+def region_colors(coloring: Coloring) -> tuple[Array, ScalarMappable | None]:
+    """Each region's colour as (regions, 3) uint8, and the scale if there is one."""
+    values = np.asarray(coloring.per_region)
+    if not coloring.is_rgb:
+        scale = scale_for(coloring, values)
         return np.asarray(scale.to_rgba(values, bytes=True))[:, :3], scale
-    if colors.colormap:  # the patterns' own colours are hashes, and serve to pick from it
-        shares = (values.sum(axis=1) % 160 + 0.5) / 160
-        return np.asarray(_colormap(colors)(shares, bytes=True))[:, :3], None
+    if coloring.colormap:  # A pattern's RGB colour is a hash, so it also serves to pick from a colour map.
+        positions = (values.sum(axis=1) % 160 + 0.5) / 160
+        return np.asarray(_colormap(coloring)(positions, bytes=True))[:, :3], None
     return values, None
 
 

@@ -1,8 +1,7 @@
-"""A closed loop's phase portrait, and how it changes over a run."""
+"""A closed loop's phase portrait, and plots of how the loop changes over training."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,30 +11,41 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from .. import control, mapping
 from ..control.outcomes import Outcomes
+from ..episodes.known_environments import axis_names
 from ..errors import SettingsError
-from ..regions.polygons import Polygons
-from ..regions.region_map import RegionMap
 from ..space.window import pixel_centres
+from ..support.arrays import Array
+from ..support.polygons import Polygons
 from ..support.text import Row
 from .basins import basin_keys
+from .boundary_lines import draw_boundaries
 from .captions import slice_text
-from .figure_layout import add_legend, literal, new_figure, set_caption
-from .map_panels import name_panels
-from .map_plot import current_axes, draw_map
-from .overlays import draw_boundaries
+from .figure_layout import add_legend, current_axes, label_axes, new_figure, set_heading
+from .map_images import field_image
 from .palettes import named_colormap
-from .shapes import add_union
-from .style import AxisLabels, MapStyle, Paper, Shading
+from .shapes import add_image, add_swatch, add_union
+from .style import MapStyle, Paper, Shading
+from .theme import EQUILIBRIUM_FILLS, EXTENT_COLOR
 
 if TYPE_CHECKING:
     from ..control.loop import ClosedLoop
 
-# A kind's last word: its marker. The fill shows stability.
-_MARKERS = {"node": "o", "focus": "D", "saddle": "X", "sliding": "s", "line": "P", "area": "P"}
-_FILLS = {True: "black", False: "white", None: "#9a9a9a"}
-_HOLDING = "#ccddaa"
-_REACHING = "#882255"  # darker than any basin
-_FLOW_SIDE = 96
+# The marker for each `Equilibrium.kind`. Any other kind gets a triangle. The fill shows stability.
+_MARKERS = {
+    "stable node": "o",
+    "unstable node": "o",
+    "stable focus": "D",
+    "unstable focus": "D",
+    "saddle": "X",
+    "sliding": "s",
+    "line": "P",
+    "area": "P",
+}
+_STABLE_KINDS = ("stable", "stable node", "stable focus")
+_HOLDS_GOAL_COLOR = "#ccddaa"
+_REACHING_COLOR = "#882255"  # darker than any basin
+_FLOW_GRID = 96  # points along each side
+_SAMPLED_RESOLUTION = 700
 
 
 def plot_portrait(
@@ -47,132 +57,75 @@ def plot_portrait(
         loop: From `closed_loop`.
         ax: A matplotlib Axes; the current one by default. Its `legend()` explains the marks.
         outcomes: From `loop.simulate`, which is otherwise run with its defaults.
-        boundaries: Draw those of the policy's regions.
+        boundaries: Draw the boundaries of the policy's regions.
 
     Returns:
         The Axes.
     """
     if not isinstance(loop, control.ClosedLoop):
         raise SettingsError("plot_portrait takes the result of closed_loop(policy, dynamics, window).")
-    ax, window = current_axes(ax), loop.window
+    ax = current_axes(ax)
     _draw_basins(ax, loop, outcomes or loop.simulate())
     if boundaries:
-        is_exact = control.has_exact_law(loop.policy, window)
-        region_map = mapping.map_regions(
-            loop.policy, window, None if is_exact else 700, "exact" if is_exact else "sample"
-        )
-        draw_boundaries(ax, region_map, window, by_layer=False, vector=False)
-        for lines in ax.collections:
-            lines.set_alpha(0.35 * (lines.get_alpha() or 1))
+        _draw_faint_boundaries(ax, loop)
     _draw_flow(ax, loop)
     _draw_equilibria(ax, loop)
-    count, how = len(loop.equilibria), "exact" if loop.exact else "found numerically"
-    _frame(ax, loop, f"{count} {'equilibrium' if count == 1 else 'equilibria'}, {how}")
+    count = len(loop.equilibria)
+    method = "exact" if loop.exact else "found numerically"
+    _finish_panel(ax, loop, f"{count} {'equilibrium' if count == 1 else 'equilibria'}, {method}")
     return ax
 
 
-def _frame(ax: Axes, loop: "ClosedLoop", title: str) -> None:
-    names = AxisLabels().names(loop.policy, loop.window)
-    ax.set(xlim=loop.window.x, ylim=loop.window.y, xlabel=literal(names[0]), ylabel=literal(names[1]))
+def _finish_panel(ax: Axes, loop: "ClosedLoop", title: str) -> None:
+    ax.set(xlim=loop.window.x, ylim=loop.window.y)
+    label_axes(ax, axis_names(loop.policy, loop.window))
     ax.set_title(title, fontsize=10)
-
-
-def _show(ax: Axes, loop: "ClosedLoop", image: Any, **style: Any) -> Any:
-    extent = (*loop.window.x, *loop.window.y)
-    return ax.imshow(image, origin="lower", extent=extent, aspect="auto", interpolation="nearest", **style)
 
 
 def _draw_basins(ax: Axes, loop: "ClosedLoop", outcomes: Outcomes) -> None:
     image = np.zeros((*outcomes.basin.shape, 3))
     for key in basin_keys(outcomes):
         image[np.isin(outcomes.basin, key.codes)] = to_rgb(key.color)
-        ax.plot([], [], "s", color=key.color, ms=9, mec="#777777", mew=0.5, label=key.label)
-    _show(ax, loop, image)
+        add_swatch(ax, key.color, key.label)
+    add_image(ax, image, loop.window)
+
+
+def _draw_faint_boundaries(ax: Axes, loop: "ClosedLoop") -> None:
+    if control.has_exact_law(loop.policy, loop.window):
+        region_map = mapping.map_regions(loop.policy, loop.window, None, "exact")
+    else:
+        region_map = mapping.map_regions(loop.policy, loop.window, _SAMPLED_RESOLUTION, "sample")
+    draw_boundaries(ax, region_map, loop.window, by_layer=False, vector=False)
+    for lines in ax.collections:
+        lines.set_alpha(0.35 * (lines.get_alpha() or 1))
 
 
 def _draw_flow(ax: Axes, loop: "ClosedLoop") -> None:
-    window, shares = loop.window, pixel_centres((0, 1), _FLOW_SIDE)
-    moves = loop.flow.moves(np.stack(np.meshgrid(shares, shares), axis=-1).reshape(-1, 2))
+    """Draw streamlines. The loop's flow works in the unit square, so its moves are scaled to the window."""
+    window = loop.window
+    centres = pixel_centres((0, 1), _FLOW_GRID)
+    moves = field_image(loop.flow.moves, centres, centres)
     moves = np.ma.masked_invalid(moves * np.ptp([window.x, window.y], axis=1))
-    x, y = (pixel_centres(bounds, _FLOW_SIDE) for bounds in (window.x, window.y))
-    across, up = moves.T.reshape(2, _FLOW_SIDE, -1)
-    ax.streamplot(x, y, across, up, color="#27496d", linewidth=0.7, arrowsize=0.8, zorder=3)
+    x = pixel_centres(window.x, _FLOW_GRID)
+    y = pixel_centres(window.y, _FLOW_GRID)
+    ax.streamplot(x, y, moves[..., 0], moves[..., 1], color="#27496d", linewidth=0.7, arrowsize=0.8, zorder=3)
 
 
 def _draw_equilibria(ax: Axes, loop: "ClosedLoop") -> None:
-    for number, each in enumerate(loop.equilibria):
-        for shape in map(loop.window.project, each.extent):
-            if len(shape) > 2:
-                ax.fill(*shape.T, color=_FILLS[None], alpha=0.6, linewidth=0, zorder=4)
+    for number, equilibrium in enumerate(loop.equilibria):
+        for corners in map(loop.window.project, equilibrium.extent):
+            if len(corners) > 2:
+                ax.fill(*corners.T, color=EQUILIBRIUM_FILLS[None], alpha=0.6, linewidth=0, zorder=4)
             else:
-                ax.plot(*shape.T, ".-"[len(shape) - 1], color="#555555", linewidth=3, ms=3, zorder=4)
-        (point,), marker = loop.window.project(each.state[None]), _MARKERS.get(each.kind.split()[-1], "^")
-        ax.plot(
-            *point,
-            marker,
-            color=_FILLS[each.stable],
-            mec="black",
-            ms=8,
-            zorder=6,
-            label=each.kind,
-            clip_on=False,
-        )
+                dot_or_line = "." if len(corners) == 1 else "-"
+                ax.plot(*corners.T, dot_or_line, color=EXTENT_COLOR, linewidth=3, ms=3, zorder=4)
+        x, y = loop.window.project([equilibrium.state])[0]
+        marker = _MARKERS.get(equilibrium.kind, "^")
+        fill = EQUILIBRIUM_FILLS[equilibrium.stable]
+        ax.plot(x, y, marker, color=fill, mec="black", ms=8, zorder=6, label=equilibrium.kind, clip_on=False)
         ax.annotate(
-            str(number), point, (6, 6), textcoords="offset points", fontsize=9, weight="bold", zorder=6
+            str(number), (x, y), (6, 6), textcoords="offset points", fontsize=9, weight="bold", zorder=6
         )
-
-
-def _draw_values(ax: Axes, loop: "ClosedLoop", values: Any, title: str, shading: Shading) -> None:
-    image = _show(ax, loop, values, cmap=named_colormap(shading.cmap or "viridis"), clim=shading.clim)
-    ax.figure.colorbar(image, ax=ax, extend="both" if shading.clim else "neither")
-    _frame(ax, loop, title)
-
-
-def _draw_run(axes: Sequence[Axes], rows: Sequence[Row]) -> None:
-    epochs, unit = [row["epoch"] for row in rows], rows[0].get("unit", "epoch")
-    distance, radius, real, imaginary, basin, ended = (
-        np.array([row[name] for row in rows], float)
-        for name in ("distance", "radius", "pole_real", "pole_imag", "basin", "ended")
-    )
-    holds, (goal, poles, basins) = np.array([row["holds_goal"] for row in rows]), axes
-    is_stable = np.array([(row["kind"] or "").startswith("stable") for row in rows])
-    goal.scatter(
-        epochs,
-        distance,
-        18,
-        np.where(is_stable, _FILLS[True], _FILLS[False]),
-        edgecolors="black",
-        linewidths=0.6,
-    )
-    goal.fill_between(
-        epochs,
-        0,
-        1,
-        holds.tolist(),
-        color=_HOLDING,
-        transform=goal.get_xaxis_transform(),
-        zorder=0,
-        linewidth=0,
-    )
-    goal.set(xlabel=unit, ylabel="its distance from the goal ÷ window", ylim=(0, None))
-    goal.set_title("The nearest equilibrium: filled if stable,\nshaded while it holds the goal", fontsize=10)
-    dots = poles.scatter(np.r_[real, real], np.r_[imaginary, -imaginary], 14, epochs * 2, zorder=3)
-    poles.update_datalim([[1, 0]] * bool(np.isfinite(radius).any()))
-    poles.autoscale_view()
-    poles.set_autoscale_on(False)
-    poles.plot(
-        *np.exp(1j * np.linspace(-np.pi, np.pi, 2001))[:, None].view(float).T, color="#777777", linewidth=0.8
-    )
-    poles.figure.colorbar(dots, ax=poles, label=unit, ticks=MaxNLocator(integer=True))
-    poles.set(xlabel="real part", ylabel="imaginary part")
-    poles.set_title("Its largest poles, and the unit circle", fontsize=10)
-    has_end = bool(np.isfinite(ended).any())
-    basins.plot(epochs, np.nan_to_num(ended) if has_end else basin, ".-")
-    basins.set(xlabel=unit, ylabel="share of the window", ylim=(-0.02, 1.02))
-    basins.yaxis.set_major_formatter(PercentFormatter(1))
-    basins.set_title("Starts whose episode ends" if has_end else "Its basin", fontsize=10)
-    for ax in (goal, basins):
-        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 
 def portrait_figure(
@@ -184,48 +137,83 @@ def portrait_figure(
     run: Sequence[Row] = (),
     reaching: Polygons | None = None,
 ) -> Figure:
-    """The portrait, each start's time and return, and below them the course of a run."""
+    """Draw the portrait, beside the settling time and the return from each start.
+
+    `run` has a `goal_row` for each of several epochs, and adds a row of plots over training. `reaching` holds
+    the states that reach a target, which are shaded on the portrait.
+    """
     columns = 3 if run or outcomes.returns is not None else 2
-    figure, axes = new_figure(1 + bool(run), columns, 4.9, 4.2, paper)
-    plot_portrait(loop, axes[0, 0], outcomes=outcomes)
+    figure, grid = new_figure(2 if run else 1, columns, 4.9, 4.2, paper)
+    portrait = plot_portrait(loop, grid[0, 0], outcomes=outcomes)
     if reaching is not None:
-        add_union(axes[0, 0], reaching, np.arange(len(reaching)), facecolor=_REACHING, alpha=0.6)
-        axes[0, 0].plot([], [], "s", color=_REACHING, alpha=0.6, ms=9, label="reaches the target")
-    _draw_values(axes[0, 1], loop, outcomes.time, "Steps to settle or end; grey if neither", style.shading)
+        add_union(portrait, reaching, np.arange(len(reaching)), facecolor=_REACHING_COLOR, alpha=0.6)
+        portrait.plot([], [], "s", color=_REACHING_COLOR, alpha=0.6, ms=9, label="reaches the target")
+    _draw_values(grid[0, 1], loop, outcomes.time, "Steps to settle or end; grey if neither", style.shading)
     if outcomes.returns is not None:
-        _draw_values(axes[0, 2], loop, outcomes.returns, "Return", Shading(style.shading.cmap or "cividis"))
+        _draw_values(grid[0, 2], loop, outcomes.returns, "Return", Shading(style.shading.cmap or "cividis"))
     elif columns == 3:
-        axes[0, 2].set_axis_off()
+        grid[0, 2].set_axis_off()
     if run:
-        _draw_run(axes[1], run)
-    x, y = map(literal, style.axis_labels.names(loop.policy, loop.window))
-    for ax in axes[0]:
-        ax.set(xlabel=x, ylabel=y)
-    name_panels(figure, paper, [caption])
-    add_legend(figure, [axes[0, 0]], slice_text(loop))
+        unit = run[0].get("unit", "epoch")
+        _draw_goal_distances(grid[1, 0], run, unit)
+        _draw_poles(grid[1, 1], run, unit)
+        _draw_basin_shares(grid[1, 2], run, unit)
+    for ax in grid[0]:
+        label_axes(ax, style.axis_labels.names(loop.policy, loop.window))
+    set_heading(figure, paper, caption)
+    add_legend(figure, [portrait], slice_text(loop))
     return figure
 
 
-def law_figure(region_map: RegionMap, caption: str, steepest: Any, style: MapStyle, paper: Paper) -> Figure:
-    """With no dynamics: the action's pieces, and its gain. `steepest` is a state, or None."""
-    head = region_map.policy.head
-    has_gain = not head.discrete and head.kind != "beta"
-    figure, axes = new_figure(1, 1 + has_gain, 5.4, 4.6, paper)
-    style = replace(style, color="action", trajectories=False)
-    draw_map(
-        region_map,
-        axes[0, 0],
-        replace(style, saturation=head.kind in ("clip", "tanh"), decisions=head.discrete),
+def _draw_values(ax: Axes, loop: "ClosedLoop", values: Array, title: str, shading: Shading) -> None:
+    image = add_image(
+        ax, values, loop.window, cmap=named_colormap(shading.cmap or "viridis"), clim=shading.clim
     )
-    set_caption(axes[0, 0], axes[0, 0].get_title())
-    if has_gain:
-        style = replace(style, color="action-gain", boundaries=False, shading=Shading())
-        draw_map(region_map, axes[0, 1], style).set_title("")
-    if steepest is not None:
-        point = region_map.window.project(steepest[None])[0]
-        axes[0, 1].plot(
-            *point, "o", mfc="none", mec="#00d5ff", mew=1.5, ms=11, label="steepest", clip_on=False
-        )
-    name_panels(figure, paper, [caption])
-    add_legend(figure, list(axes.flat), slice_text(region_map))
-    return figure
+    ax.figure.colorbar(image, ax=ax, extend="both" if shading.clim else "neither")
+    _finish_panel(ax, loop, title)
+
+
+def _column(run: Sequence[Row], name: str) -> Array:
+    """One value of each row, with NaN for None."""
+    return np.array([row[name] for row in run], float)
+
+
+def _draw_goal_distances(ax: Axes, run: Sequence[Row], unit: str) -> None:
+    epochs = _column(run, "epoch")
+    fills = [EQUILIBRIUM_FILLS[row["kind"] in _STABLE_KINDS] for row in run]
+    ax.scatter(epochs, _column(run, "distance"), s=18, c=fills, edgecolors="black", linewidths=0.6)
+    holds_goal = [row["holds_goal"] for row in run]
+    full_height = ax.get_xaxis_transform()
+    ax.fill_between(epochs, 0, 1, holds_goal, color=_HOLDS_GOAL_COLOR, transform=full_height, zorder=0, lw=0)
+    ax.set(xlabel=unit, ylabel="its distance from the goal ÷ window", ylim=(0, None))
+    ax.set_title("The nearest equilibrium: filled if stable,\nshaded while it holds the goal", fontsize=10)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+
+
+def _draw_poles(ax: Axes, run: Sequence[Row], unit: str) -> None:
+    """Draw each epoch's largest pole and its conjugate."""
+    real, imaginary, epochs = (_column(run, name) for name in ("pole_real", "pole_imag", "epoch"))
+    dots = ax.scatter(
+        np.r_[real, real], np.r_[imaginary, -imaginary], s=14, c=np.r_[epochs, epochs], zorder=3
+    )
+    # The view holds the poles and the point 1. It is fixed before the circle is drawn, which would widen it.
+    if np.isfinite(real).any():
+        ax.update_datalim([[1, 0]])
+    ax.autoscale_view()
+    ax.set_autoscale_on(False)
+    angles = np.linspace(-np.pi, np.pi, 2001)
+    ax.plot(np.cos(angles), np.sin(angles), color="#777777", linewidth=0.8)
+    ax.figure.colorbar(dots, ax=ax, label=unit, ticks=MaxNLocator(integer=True))
+    ax.set(xlabel="real part", ylabel="imaginary part")
+    ax.set_title("Its largest poles, and the unit circle", fontsize=10)
+
+
+def _draw_basin_shares(ax: Axes, run: Sequence[Row], unit: str) -> None:
+    """Draw the share of starts that reach the equilibrium; or, if episodes can end, the share that end."""
+    ended = _column(run, "ended")
+    episodes_end = np.isfinite(ended).any()
+    ax.plot(_column(run, "epoch"), np.nan_to_num(ended) if episodes_end else _column(run, "basin"), ".-")
+    ax.set(xlabel=unit, ylabel="share of the window", ylim=(-0.02, 1.02))
+    ax.set_title("Starts whose episode ends" if episodes_end else "Its basin", fontsize=10)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))

@@ -1,4 +1,4 @@
-"""The slices through one state, as a triangle of panels that share their axes."""
+"""The figure of the `slices` command: slices through one state, as a triangle of panels (a pair plot)."""
 
 from collections.abc import Sequence
 
@@ -6,9 +6,9 @@ from matplotlib.figure import Figure
 
 from ..regions.region_map import RegionMap
 from ..support.progress import Progress
-from .captions import listed
-from .figure_layout import add_legend, new_figure, set_caption
-from .map_panels import name_panels, share_colorbar
+from .captions import short_list
+from .figure_layout import add_legend, new_figure, set_caption, set_heading
+from .map_panels import share_colorbar
 from .map_plot import draw_map
 from .style import MapStyle, Paper
 
@@ -16,25 +16,25 @@ from .style import MapStyle, Paper
 def slices_figure(
     maps: Sequence[RegionMap], caption: str, style: MapStyle, paper: Paper, progress: Progress
 ) -> Figure:
-    """There is a map for each pair of some axes, in the order of `itertools.combinations`."""
-    order = list(dict.fromkeys(axis for each in maps for axis in each.window.axes))
-    side, state = len(order) - 1, maps[0].window.at or ()
-    size = 6.0 if side == 1 else 3.2
-    figure, axes = new_figure(side, side, size * 1.08, size * 0.95, paper)
-    style = share_colorbar(figure, axes, maps, style)
-    for ax in axes.flat:
+    """`maps` has a map for each pair of some state axes, in the order of `itertools.combinations`."""
+    state_axes = list(dict.fromkeys(axis for region_map in maps for axis in region_map.window.axes))
+    state = maps[0].window.at or ()
+    n_rows = len(state_axes) - 1
+    inches = 6.0 if n_rows == 1 else 3.2
+    figure, grid = new_figure(n_rows, n_rows, inches * 1.08, inches * 0.95, paper)
+    style = share_colorbar(figure, grid, maps, style)
+    for ax in grid.flat:
         ax.set_axis_off()
-    for done, region_map in enumerate(maps, 1):
-        across, up = region_map.window.axes
-        ax = axes[order.index(up) - 1, order.index(across)]
+    for n_done, region_map in enumerate(maps, 1):
+        x_axis, y_axis = region_map.window.axes
+        ax = grid[state_axes.index(y_axis) - 1, state_axes.index(x_axis)]
         ax.set_axis_on()
         draw_map(region_map, ax, style)
-        ax.plot(
-            state[across], state[up], "P", color="white", ms=10, mec="black", zorder=6, label="shared state"
-        )
+        x, y = state[x_axis], state[y_axis]
+        ax.plot(x, y, "P", color="white", ms=10, mec="black", zorder=6, label="shared state")
         set_caption(ax, ax.get_title())
         ax.label_outer()
-        progress(done / len(maps))
-    name_panels(figure, paper, [caption])
-    add_legend(figure, list(axes.flat), f"Slices through ({listed([f'{value:.3g}' for value in state])})")
+        progress(n_done / len(maps))
+    set_heading(figure, paper, caption)
+    add_legend(figure, list(grid.flat), f"Slices through ({short_list([f'{value:.3g}' for value in state])})")
     return figure

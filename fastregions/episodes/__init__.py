@@ -1,1 +1,1 @@
-"""Episodes, the environments that give them, and the point-mass task."""
+"""Episodes, how they are played, and what is known about common environments."""

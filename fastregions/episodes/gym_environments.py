@@ -1,4 +1,4 @@
-"""Gymnasium: making its environments, and our own, which importing this module registers."""
+"""Make Gymnasium environments. Importing this module also registers our own, the point mass."""
 
 import warnings
 from typing import Any
@@ -20,8 +20,8 @@ class PointMassEnv(gymnasium.Env[Array, Array]):
 
     def __init__(self, start_noise: bool = False) -> None:
         self.start_noise = start_noise
-        reach = np.array([1.05 * TOP_SPEED * TIME_STEP * EPISODE_STEPS, TOP_SPEED])
-        self.observation_space = gymnasium.spaces.Box(-reach, reach, dtype=np.float64)
+        bounds = np.array([1.05 * TOP_SPEED * TIME_STEP * EPISODE_STEPS, TOP_SPEED])
+        self.observation_space = gymnasium.spaces.Box(-bounds, bounds, dtype=np.float64)
         self.action_space = gymnasium.spaces.Box(-1.0, 1.0, (1,), np.float32)
         self._x = self._v = 0.0
 
@@ -42,9 +42,9 @@ if POINT_MASS not in gymnasium.registry:
 
 
 def make(env_id: str) -> Any:
+    """Make an environment. If its observations are dicts, they are flattened into vectors."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DeprecationWarning)
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             env = gymnasium.make(env_id, disable_env_checker=True)
     except (gymnasium.error.Error, ImportError, ValueError, TypeError) as error:
         raise SettingsError(

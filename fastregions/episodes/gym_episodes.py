@@ -1,10 +1,9 @@
-"""Play episodes in a Gymnasium environment."""
+"""Play episodes in a Gymnasium environment. Gymnasium itself is imported only when one is made."""
 
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,15 +14,28 @@ from ..support.arrays import Array
 from ..support.limits import require_memory
 from .trajectories import Trajectories
 
-EPISODES = 10
+EPISODES = 10  # how many sampled episodes are played by default
 _LONGEST_EPISODE = 10_000  # for environments that set no limit of their own
 _log = logging.getLogger("fastregions")
 
+# Takes the states of the episodes that are still running, and those episodes' numbers. Returns their actions.
+ActionChooser = Callable[[Array, Array], Array]
+
 
 def make_env(env_id: str) -> Any:
-    from .gym_environments import make  # noqa: PLC0415 (the door to Gymnasium)
+    from .gym_environments import make  # noqa: PLC0415 (Gymnasium is slow to import)
 
     return make(env_id)
+
+
+@contextmanager
+def open_envs(env_id: str, count: int) -> Iterator[list[Any]]:
+    """Make `count` environments, and close them afterwards."""
+    with ExitStack() as stack:
+        yield [stack.enter_context(make_env(env_id)) for _ in range(count)]
+
+
+made_envs = open_envs  # TEMP-ALIAS
 
 
 def recorded_env(policy: Policy) -> str | None:
@@ -37,107 +49,84 @@ def recorded_env(policy: Policy) -> str | None:
     return env_id
 
 
-def policy_episodes(policy: Policy, envs: list[Any], seed: int, rng: np.random.Generator) -> Trajectories:
-    """An episode in each environment: with sampled actions, but for the last.
-
-    One may be listed throughout.
-    """
-    last = len(envs) - 1
-    # The deterministic episode always takes the start that it has by default, however many others there are.
-    starts = _start_seeds(seed, max(last, EPISODES) + 1)
-    starts = [*np.delete(starts, EPISODES)[:last].tolist(), starts[EPISODES]]
-
-    def choose(states: Array, playing: list[int]) -> Array:
-        actions = policy.head.sample(*output_and_features(policy, states), rng)
-        if playing[-1] == last:  # evaluated alone, since even rounding follows the size of a batch
-            actions[-1] = policy.act(states[-1:])[0]
-        return actions + getattr(envs[0].action_space, "start", 0)
-
-    if last and envs[0] is envs[1]:
-        alone = (partial(_as_episode, choose, index) for index in range(len(envs)))
-        played = _joined([_play(envs[:1], own, [start]) for own, start in zip(alone, starts)])
-    else:
-        played = _play(envs, choose, starts)
-    return replace(played, deterministic=np.arange(len(envs)) == last)
-
-
-def _as_episode(
-    choose: Callable[[Array, list[int]], Array], index: int, states: Array, _: list[int]
-) -> Array:
-    return choose(states, [index])
-
-
-def _joined(episodes: list[Trajectories]) -> Trajectories:
-    states, actions, rewards = (
-        np.concatenate([getattr(each, name) for each in episodes])
-        for name in ("states", "actions", "rewards")
-    )
-    return Trajectories(states, np.cumsum([0, *(len(each.states) for each in episodes)]), actions, rewards)
-
-
-@contextmanager
-def open_envs(env_id: str, count: int) -> Iterator[list[Any]]:
-    with ExitStack() as stack:
-        yield [stack.enter_context(make_env(env_id)) for _ in range(count)]
-
-
-def _start_seeds(seed: int, count: int) -> list[int]:
-    return list(np.random.SeedSequence([seed, 2]).generate_state(count).tolist())
-
-
-def random_rollout(env: str, episodes: int = EPISODES, seed: int = 0) -> Trajectories:
-    """Episodes of random actions."""
-    with open_envs(env, episodes) as envs:
-        space = envs[0].action_space
-        space.seed(seed)
-        return _play(
-            envs,
-            lambda states, playing: np.array([space.sample() for _ in playing]),
-            _start_seeds(seed, episodes),
-        )
-
-
 def check_fit(policy: Policy, env: Any, env_id: str) -> None:
+    """Raise SettingsError unless the policy takes the environment's observations and gives its actions."""
     observations, actions = env.observation_space, env.action_space
-    kind, n_outputs = type(actions).__name__, action_width(policy)
     if type(observations).__name__ != "Box" or np.prod(observations.shape) != policy.state_dim:
         raise SettingsError(
             f"the policy takes {policy.state_dim} state values, but {env_id} observes {observations}. "
             "Give the environment that it was trained in."
         )
-    size = np.sum(getattr(actions, "nvec", getattr(actions, "n", np.prod(actions.shape or 0))))
-    if (kind != "Box") != policy.head.discrete or size != n_outputs:
+    if hasattr(actions, "nvec"):  # MultiDiscrete
+        width = np.sum(actions.nvec)
+    elif hasattr(actions, "n"):  # Discrete or MultiBinary
+        width = np.sum(actions.n)
+    else:
+        width = np.prod(actions.shape or 0)
+    is_discrete = type(actions).__name__ != "Box"
+    if is_discrete != policy.head.discrete or width != action_width(policy):
         raise SettingsError(
-            f"the policy has {n_outputs} output(s) and a {policy.head.kind} head, but {env_id} takes "
-            f"{actions}. Give the environment that it was trained in, or the right --head."
+            f"the policy has {action_width(policy)} output(s) and a {policy.head.kind} head, but {env_id} "
+            f"takes {actions}. Give the environment that it was trained in, or the right --head."
         )
 
 
-def _play(envs: list[Any], choose: Callable[[Array, list[int]], Array], starts: list[int]) -> Trajectories:
-    """One episode in each environment, in step, so that the policy runs on batches."""
-    space, playing, steps = envs[0].action_space, list(range(len(envs))), []
-    states = np.array([np.ravel(env.reset(seed=start)[0]) for env, start in zip(envs, starts)], float)
+def policy_episodes(policy: Policy, envs: list[Any], seed: int, rng: np.random.Generator) -> Trajectories:
+    """Play an episode in each environment. The last is deterministic, and the others sample their actions.
+
+    If every entry of `envs` is the same object, the episodes are played one after another.
+    """
+    n_sampled = len(envs) - 1
+    # The deterministic episode always gets seed number EPISODES, so it is the same however many are sampled.
+    seeds = _reset_seeds(seed, max(n_sampled, EPISODES) + 1)
+    deterministic_seed = seeds.pop(EPISODES)
+    seeds = [*seeds[:n_sampled], deterministic_seed]
+
+    def choose_actions(states: Array, episodes: Array) -> Array:
+        actions = policy.head.sample(*output_and_features(policy, states), rng)
+        if episodes[-1] == n_sampled:  # It is evaluated alone, since rounding depends on a batch's size.
+            actions[-1] = policy.act(states[-1:])[0]
+        return actions + getattr(envs[0].action_space, "start", 0)
+
+    together = n_sampled == 0 or envs[0] is not envs[1]
+    trajectories = _play(envs, seeds, choose_actions, together)
+    return replace(trajectories, deterministic=np.arange(len(envs)) == n_sampled)
+
+
+def random_rollout(env: str, episodes: int = EPISODES, seed: int = 0) -> Trajectories:
+    """Play episodes of random actions."""
+    with open_envs(env, episodes) as envs:
+        space = envs[0].action_space
+        space.seed(seed)
+        seeds = _reset_seeds(seed, episodes)
+        return _play(envs, seeds, lambda states, _: np.array([space.sample() for _ in states]), together=True)
+
+
+def _reset_seeds(seed: int, count: int) -> list[int]:
+    return list(np.random.SeedSequence([seed, 2]).generate_state(count).tolist())
+
+
+def _play(envs: list[Any], seeds: list[int], choose_actions: ActionChooser, together: bool) -> Trajectories:
+    """Play one episode in each environment. Played `together`, they let the policy run on batches."""
+    space = envs[0].action_space
+    most_steps = getattr(envs[0].spec, "max_episode_steps", None) or _LONGEST_EPISODE
+    records = []  # for each step: the running episodes' numbers, states, actions and rewards
     n_bytes = 0
-    for _ in range(getattr(envs[0].spec, "max_episode_steps", None) or _LONGEST_EPISODE):
-        actions = choose(states, playing).astype(space.dtype).reshape(len(playing), *space.shape)
-        observations, rewards, terminated, truncated = zip(
-            *(envs[index].step(action)[:4] for index, action in zip(playing, actions))
-        )
-        steps.append((np.array(playing), states, actions, np.array(rewards, float).ravel()))
-        n_bytes += sum(part.nbytes for part in steps[-1])
-        require_memory(3 * n_bytes, "the episodes", "Play fewer.")
-        going = ~np.logical_or(terminated, truncated).ravel()
-        states, playing = (
-            np.array([np.ravel(each) for each in observations], float)[going],
-            steps[-1][0][going].tolist(),
-        )
-        if not playing:
-            break
-    episodes, visited, taken, earned = map(np.concatenate, zip(*steps))
+    for running in np.array_split(np.arange(len(envs)), 1 if together else len(envs)):
+        states = np.array([np.ravel(envs[i].reset(seed=seeds[i])[0]) for i in running], float)
+        for _ in range(most_steps):
+            actions = choose_actions(states, running).astype(space.dtype).reshape(len(running), *space.shape)
+            results = [envs[i].step(action)[:4] for i, action in zip(running, actions)]
+            observations, rewards, terminated, truncated = zip(*results)
+            records.append((running, states, actions, np.array(rewards, float).ravel()))
+            n_bytes += sum(array.nbytes for array in records[-1])
+            require_memory(3 * n_bytes, "the episodes", "Play fewer.")  # Sorting them takes two more copies.
+            continues = ~np.logical_or(terminated, truncated).ravel()
+            states = np.array([np.ravel(observation) for observation in observations], float)[continues]
+            running = running[continues]
+            if not len(running):
+                break
+    episodes, all_states, all_actions, all_rewards = map(np.concatenate, zip(*records))
     order = np.argsort(episodes, kind="stable")
-    return Trajectories(
-        visited[order], np.r_[0, np.cumsum(np.bincount(episodes))], taken[order], earned[order]
-    )
-
-
-made_envs = open_envs  # TEMP-ALIAS
+    offsets = np.r_[0, np.cumsum(np.bincount(episodes))]
+    return Trajectories(all_states[order], offsets, all_actions[order], all_rewards[order])

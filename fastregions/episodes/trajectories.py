@@ -1,4 +1,4 @@
-"""Episodes of a policy."""
+"""The container for a policy's episodes."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -29,27 +29,24 @@ class Trajectories:
 
     def __post_init__(self) -> None:
         settle(self, "states", real_array(self.states, "states", 2, DataError))
-        steps, offsets = len(self.states), real_array(self.offsets, "offsets", error=DataError).ravel()
-        if (
-            len(offsets) < 2
-            or offsets[0] != 0
-            or offsets[-1] != steps
-            or (np.diff(offsets) < 1).any()
-            or (offsets % 1).any()
-        ):
+        n_steps = len(self.states)
+        offsets = real_array(self.offsets, "offsets", error=DataError).ravel()
+        spans_the_states = len(offsets) >= 2 and offsets[0] == 0 and offsets[-1] == n_steps
+        if not spans_the_states or (np.diff(offsets) < 1).any() or (offsets % 1).any():
             raise DataError("each episode needs a state: offsets must rise from 0 to the number of states.")
         settle(self, "offsets", offsets.astype(np.int64))
         if self.actions is not None:
+            # The float copy is only a check, because discrete actions must stay integers.
             real_array(self.actions, "actions", error=DataError, finite=False)
-            settle(self, "actions", np.asarray(self.actions))  # choices stay integers
+            settle(self, "actions", np.asarray(self.actions))
         if self.rewards is not None:
-            settle(
-                self, "rewards", real_array(self.rewards, "rewards", error=DataError, finite=False).ravel()
-            )
-        for name in ("actions", "rewards"):
-            if (values := getattr(self, name)) is not None and values.shape[:1] != (steps,):
+            rewards = real_array(self.rewards, "rewards", error=DataError, finite=False)
+            settle(self, "rewards", rewards.ravel())
+        for name, values in (("actions", self.actions), ("rewards", self.rewards)):
+            if values is not None and values.shape[:1] != (n_steps,):
                 raise DataError(
-                    f"there are {steps} states, but {name} has the shape {values.shape}. Give one per state."
+                    f"there are {n_steps} states, but {name} has the shape {values.shape}. "
+                    "Give one per state."
                 )
         flags = np.zeros(len(self)) if self.deterministic is None else self.deterministic
         settle(self, "deterministic", real_array(flags, "deterministic", error=DataError).ravel() != 0)
@@ -62,8 +59,10 @@ class Trajectories:
         return len(self.offsets) - 1
 
     def episodes(self, deterministic: bool) -> list[slice]:
-        """Returns the rows of each `deterministic` episode, or each sampled one; of all, if there is none."""
-        rows = [slice(start, stop) for start, stop in pairwise(self.offsets.tolist())]
-        return [
-            part for part, flag in zip(rows, np.asarray(self.deterministic)) if flag == deterministic
-        ] or rows
+        """Returns the rows of each deterministic episode, or of each sampled one.
+
+        If there is no episode of that kind, it returns the rows of every episode.
+        """
+        every = [slice(start, stop) for start, stop in pairwise(self.offsets.tolist())]
+        chosen = [rows for rows, flag in zip(every, np.asarray(self.deterministic)) if flag == deterministic]
+        return chosen or every

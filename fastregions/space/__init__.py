@@ -1,1 +1,1 @@
-"""The states to map, and how they are chosen."""
+"""The sets of states that can be mapped (windows, surfaces and boxes), and how their defaults are chosen."""

@@ -1,4 +1,4 @@
-"""A box of states."""
+"""An axis-aligned box of states, in any number of dimensions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import SettingsError
 from ..support.arrays import Array, real_array
+from ..support.option_tables import settle
 from .window import checked_range
 
 
@@ -23,10 +24,8 @@ class Box:
     high: Sequence[float]
 
     def __post_init__(self) -> None:
-        low, high = (
-            real_array(getattr(self, name), f"the box's {name}", 1, SettingsError, False)
-            for name in ("low", "high")
-        )
+        low = real_array(self.low, "the box's low", 1, SettingsError, finite=False)
+        high = real_array(self.high, "the box's high", 1, SettingsError, finite=False)
         if low.shape != high.shape:
             raise SettingsError(
                 f"the box's low has {len(low)} values and its high {len(high)}. Give one for each axis."
@@ -38,30 +37,32 @@ class Box:
                 checked_range((least, most), f"axis {axis}", "box")
         if (low == high).all():
             raise SettingsError("the box is a single state. Give some axis a range.")
-        object.__setattr__(self, "low", tuple(low.tolist()))
-        object.__setattr__(self, "high", tuple(high.tolist()))
+        settle(self, "low", tuple(low.tolist()))
+        settle(self, "high", tuple(high.tolist()))
 
     @property
     def free_axes(self) -> tuple[int, ...]:
-        """Those that aren't held fixed."""
+        """The axes that aren't held fixed."""
         return tuple(axis for axis, (low, high) in enumerate(zip(self.low, self.high)) if low < high)
 
     @property
     def volume(self) -> float:
-        """Along its free axes."""
+        """The product of its sides along the free axes."""
         return float(np.prod(np.subtract(self.high, self.low)[list(self.free_axes)]))
 
     def contains(self, states: Any) -> Array:
         """Returns whether each of (n, state_dim) `states` is in it."""
-        return np.asarray(((np.asarray(states) >= self.low) & (np.asarray(states) <= self.high)).all(axis=1))
+        states = np.asarray(states)
+        return np.asarray(((states >= self.low) & (states <= self.high)).all(axis=1))
 
 
 def half_sides(box: Box) -> Array:
+    """Half the length of the box along each free axis."""
     return np.asarray(np.subtract(box.high, box.low)[list(box.free_axes)] / 2)
 
 
 def states_in(box: Box, points: Array) -> Array:
-    """The states at points of the cube [-1, 1]^d that its free axes are scaled to."""
+    """Turn points of the cube [-1, 1]^d into states of the box. The cube has an axis for each free axis."""
     states = np.tile(np.add(box.low, box.high) / 2, (len(points), 1))
     states[:, box.free_axes] += points * half_sides(box)
     return states

@@ -8,13 +8,14 @@ from ..errors import PolicyError
 from ..policy.policy import Policy, checked_states, require_policy
 from ..support.arrays import Array
 
-_MOST_STATES, _FEWEST_TRIALS = 2048, 1024
+_FEWEST_TRIALS, _MOST_TRIALS = 1024, 2048
 
 
 def rank_axes(policy: Policy, states: Any) -> dict[int, float]:
     """Rank the state's dimensions by how much they move the action on visited states.
 
-    One dimension at a time takes its value from another of the states, chosen at random but seeded.
+    This is permutation importance: one dimension at a time takes its value from another of the states,
+    chosen at random with a fixed seed.
 
     Args:
         policy: From `load_policy` or `Policy.from_layers`.
@@ -28,19 +29,22 @@ def rank_axes(policy: Policy, states: Any) -> dict[int, float]:
     visited = checked_states(policy, getattr(states, "states", states))
     if len(visited) < 2:
         raise PolicyError("ranking axes needs two states or more. Give the states of some episodes.")
-    rng, count = np.random.default_rng(0), int(np.clip(len(visited), _FEWEST_TRIALS, _MOST_STATES))
-    own, others = (visited[np.resize(rng.permutation(len(visited)), count)], rng.choice(visited, count))
-    before, effects = policy.act(own), {}
+    rng = np.random.default_rng(0)
+    n_trials = int(np.clip(len(visited), _FEWEST_TRIALS, _MOST_TRIALS))
+    originals = visited[np.resize(rng.permutation(len(visited)), n_trials)]  # repeated if there are too few
+    donors = rng.choice(visited, n_trials)
+    original_actions = policy.act(originals)
+    effects = {}
     for axis in range(policy.state_dim):
-        changed = own.copy()
-        changed[:, axis] = others[:, axis]
-        moves = np.linalg.norm((policy.act(changed) - before).reshape(count, -1), axis=1)
-        effects[axis] = float(np.mean(moves > 0 if policy.head.discrete else moves))
+        changed = originals.copy()
+        changed[:, axis] = donors[:, axis]
+        distances = np.linalg.norm((policy.act(changed) - original_actions).reshape(n_trials, -1), axis=1)
+        effects[axis] = float(np.mean(distances > 0 if policy.head.discrete else distances))
     return dict(sorted(effects.items(), key=lambda entry: -entry[1]))
 
 
 def typical_state(states: Array) -> Array:
-    """The one nearest to their median, with each dimension in units of its spread."""
+    """The state nearest to the median of all, with each dimension in units of its standard deviation."""
     spreads = states.std(axis=0)
     distances = abs(states - np.median(states, axis=0)) / np.where(spreads > 0, spreads, 1.0)
     return np.asarray(states[distances.sum(axis=1).argmin()])

@@ -1,220 +1,234 @@
-"""A surface: a state for each point of a window, with some of its values given as expressions."""
+"""A surface in state space: a state for each point (x, y), with some of its values given by expressions.
 
-import ast
-import operator
-from collections.abc import Mapping, Sequence
+Going from points to states only evaluates the expressions. Going back is a least-squares problem, which is
+solved by Gauss-Newton steps from the nearest of a grid of starts. SciPy's solvers take one problem a call,
+and here there is a tiny one for each step of every episode, so all of them are solved together in NumPy.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from ..errors import SettingsError
-from ..support.arrays import Array, bands
-from .expressions import Expression, parse, syntax_of, text_of
+from ..support.arrays import Array, bands, grid_points
+from .expressions import Expression, Observed, parse
 
-Observed = tuple[str | None, ...]  # an expression for each value of the state, or None where it is held
-_MOST_VALUES = 1 << 16
-_PROBES, _ZOOMS, _VANISHING = 129, 16, 1e-9
-_STARTS, _REFINEMENTS, _ROWS_AT_ONCE, _MOST_REPAIRS = 32, 12, 2048, 5000
-_WIDENINGS = (1, 1, 1, 4, 16, 64)  # of the window, for each try at a start near a state
-_ON_IT = 1e-4  # of the range that each value of the state has on the window; float32 states must pass
-_FORMS = 'a list such as ["cos(x)", "sin(x)", "y"], or a dict such as {0: "x", 3: "y"}'
-
-
-def observed_from(given: Any) -> Observed:
-    """From a list, a dict by index, or either as one string. Indices after the last are left out."""
-    if isinstance(given, str):
-        given = _listed_in(given)
-    try:
-        entries = given.items() if isinstance(given, Mapping) else enumerate(given)
-        texts = {operator.index(index): text for index, text in entries}
-        if not texts or min(texts) < 0 or max(texts) >= _MOST_VALUES:
-            raise TypeError
-    except TypeError:
-        raise SettingsError(f"observe must be {_FORMS}, with indices from 0.") from None
-    listed = (texts.get(index) for index in range(max(texts) + 1))
-    observed = tuple(None if text is None else text_of(syntax_of(str(text))) for text in listed)
-    if missing := {"x", "y"}.difference(*(parse(text).variables for text in observed if text)):
-        raise SettingsError(
-            f"no observation depends on {min(missing)}, so they span no surface. Use x and y."
-        )
-    return observed
-
-
-def _listed_in(text: str) -> list[str] | dict[Any, str]:
-    inner = text.strip()
-    inner = inner[1:-1] if inner[:1] + inner[-1:] in ("[]", "{}") else inner
-    inner = inner.replace(";", ",").replace('"', "").replace("'", "")
-    match syntax_of(f"{{{inner}}}" if ":" in inner else inner):
-        case ast.Dict(keys, values):
-            indices = [getattr(key, "value", None) for key in keys]
-            if len(set(indices)) < len(indices):
-                raise SettingsError(f"'{text}' gives an index twice. Give each once.")
-            return dict(zip(indices, map(text_of, values)))
-        case ast.Tuple(parts):
-            return list(map(text_of, parts))
-    return [inner]
+# Looking for points where an expression is infinite:
+_PROBES, _ZOOMED_PROBES = 129, 17  # along each side, at first and after each zoom
+_ZOOMS = 16
+_VANISHING = 1e-9  # a divisor counts as 0 below this share of its values nearby
+# Projecting states:
+_STARTS = 32  # along each side
+# For each attempt: how many times wider than the window its starts are spread, and how many of the nearest
+# starts it skips because earlier attempts have tried them.
+_ATTEMPTS = ((1, 0), (1, 1), (1, 2), (4, 0), (16, 0), (64, 0))
+_GAUSS_NEWTON_STEPS = 12
+_NUDGE = 1e-7  # for finite differences, as a share of the window's side
+_STATES_AT_ONCE = 2048
+_MOST_REPAIRS = 5000  # of jumps in one path
+_TOLERANCE = 1e-4  # a state this near, in `Surface._units`, is on the surface; float32 states must pass
 
 
 @dataclass(frozen=True)
 class Surface:
     observed: Observed
-    held: Sequence[float]
+    held: Sequence[float]  # a full state, which gives the values that have no expression
     x: tuple[float, float]
     y: tuple[float, float]
 
     @cached_property
     def expressions(self) -> dict[int, Expression]:
-        return {index: parse(text) for index, text in enumerate(self.observed) if text}
+        """The expression of each state axis that has one."""
+        return {axis: parse(text) for axis, text in enumerate(self.observed) if text}
 
     @cached_property
     def plane(self) -> Array | None:
-        """If it is flat: (3, state_dim), for x, y and 1."""
+        """The (3, state_dim) matrix that takes (x, y, 1) to the state, or None if the surface is curved."""
         plane = np.outer([0.0, 0.0, 1.0], self.held)
-        for index, expression in self.expressions.items():
-            if (coefficients := expression.affine) is None:
+        for axis, expression in self.expressions.items():
+            coefficients = expression.affine
+            if coefficients is None:
                 return None
-            plane[:, index] = coefficients
+            plane[:, axis] = coefficients
         return plane
 
     def states(self, points: Array) -> Array:
         states = np.tile(np.asarray(self.held, float), (*points.shape[:-1], 1))
-        for index, expression in self.expressions.items():
-            states[..., index] = expression(points[..., 0], points[..., 1])
+        for axis, expression in self.expressions.items():
+            states[..., axis] = expression(points[..., 0], points[..., 1])
         return states
 
+    def matches(self, states: Array, points: Array) -> bool:
+        """Whether every state is the one that the surface has at the corresponding point."""
+        return bool((abs(self.states(points) - states) <= _TOLERANCE * self._units).all())
+
     @property
-    def _bounds(self) -> Array:
-        """The low corner, and the high one."""
+    def _corners(self) -> Array:
+        """The window's low corner and its high corner, as two rows."""
         return np.array([self.x, self.y]).T
-
-    def require_finite(self) -> None:
-        points = _grid(np.linspace(self._bounds[0], self._bounds[1], _PROBES))
-        for index, expression in self.expressions.items():
-            faults = [*points[~(abs(expression(*points.T)) < 1e300)][:1]]
-            faults += [point for each in expression.divisors if (point := self._zero_of(each)) is not None]
-            if faults:
-                raise SettingsError(
-                    f"'{self.observed[index]}' isn't finite at x = {faults[0][0]:.6g}, "
-                    f"y = {faults[0][1]:.6g}. "
-                    "Change the expression, or choose a window without that point."
-                )
-
-    def _zero_of(self, expression: Expression) -> Array | None:
-        """One between the probes shows on zooming in where it is least."""
-        bounds, count, greatest = self._bounds, _PROBES, []
-        for _ in range(_ZOOMS):
-            points = _grid(np.linspace(bounds[0], bounds[1], count))
-            values = np.nan_to_num(abs(expression(*points.T)), nan=0.0)
-            least, step = points[values.argmin()], np.ptp(bounds, axis=0) / (count - 1)
-            bounds, count = np.clip([least - step, least + step], *self._bounds), 17
-            greatest.append(values.max())
-        return np.asarray(least) if values.min() <= _VANISHING * greatest[1] else None
-
-    def _starts(self, widening: int = 1) -> Array:
-        """Cell centres, so that of the two ends of an angle's range one is always the nearer."""
-        shares = widening * ((np.arange(_STARTS) + 0.5) / _STARTS - 0.5)
-        return _grid(self._bounds.mean(axis=0) + np.outer(shares, np.ptp(self._bounds, axis=0)))
 
     @cached_property
     def _units(self) -> Array:
-        """Distances count each value of the state in units of its range on the window."""
-        states = self.states(self._starts())
+        """The unit in which distances measure each value of the state: its range over the window."""
+        states = self.states(self._starts(1))
         spans = np.ptp(states, axis=0)
         return np.asarray(np.where(spans > 0, spans, np.maximum(abs(states[0]), 1.0)))
 
-    def holds(self, states: Array, points: Array) -> Array:
-        """Whether each state is the surface's at its point."""
-        return np.asarray((abs(self.states(points) - states) <= _ON_IT * self._units).all(axis=1))
+    def require_finite(self) -> None:
+        """Raise SettingsError if an expression is infinite or NaN anywhere in the window."""
+        probes = _grid_between(self._corners, _PROBES)
+        for axis, expression in self.expressions.items():
+            is_finite = abs(expression(*probes.T)) < 1e300
+            bad_points = list(probes[~is_finite][:1])
+            for divisor in expression.divisors:
+                bad_points += self._find_zero(divisor)
+            if bad_points:
+                x, y = bad_points[0]
+                raise SettingsError(
+                    f"'{self.observed[axis]}' isn't finite at x = {x:.6g}, y = {y:.6g}. "
+                    "Change the expression, or choose a window without that point."
+                )
+
+    def _find_zero(self, expression: Expression) -> list[Array]:
+        """Zoom in on the expression's least absolute value. Returns that point if it is a zero, else none."""
+        corners, n_probes = self._corners, _PROBES
+        greatest_values = []
+        for _ in range(_ZOOMS):
+            probes = _grid_between(corners, n_probes)
+            values = np.nan_to_num(abs(expression(*probes.T)), nan=0.0)
+            greatest_values.append(values.max())
+            best = probes[values.argmin()]
+            spacing = np.ptp(corners, axis=0) / (n_probes - 1)
+            corners = np.clip([best - spacing, best + spacing], *self._corners)
+            n_probes = _ZOOMED_PROBES
+        nearby_size = greatest_values[1]  # after one zoom
+        return [best] if values.min() <= _VANISHING * nearby_size else []
+
+    def project(self, states: Array) -> Array:
+        """The point nearest to each state. In a tie, one inside the window is preferred."""
+        points = np.zeros((len(states), 2))
+        for start, stop in bands(len(states), _STATES_AT_ONCE):
+            points[start:stop] = self._nearest_points(states[start:stop])
+        return points
+
+    def _starts(self, widening: int) -> Array:
+        """The centres of a grid's cells. Its corners would tie, since both ends of a turn are one angle."""
+        offsets = widening * ((np.arange(_STARTS) + 0.5) / _STARTS - 0.5)
+        return grid_points(*(self._corners.mean(axis=0) + np.outer(offsets, np.ptp(self._corners, axis=0))).T)
+
+    def _is_outside(self, points: Array) -> Array:
+        low, high = self._corners
+        return np.asarray(((points < low) | (points > high)).any(axis=-1))
+
+    @np.errstate(all="ignore")
+    def _nearest_points(self, states: Array) -> Array:
+        varying = list(self.expressions)
+        best_points = np.zeros((len(states), 2))
+        best_distances = np.full(len(states), np.inf)
+        unsolved = np.arange(len(states))
+        for attempt, (widening, n_skipped) in enumerate(_ATTEMPTS):
+            starts = self._starts(widening)
+            start_states = (self.states(starts) / self._units)[:, varying]
+            is_finite = abs(start_states).max(axis=1) < 1e100
+            if not len(unsolved) or not is_finite.any():
+                break
+            targets = (states[unsolved] / self._units)[:, varying]
+            nearest = _nearest_rows(start_states[is_finite], targets, n_skipped)
+            points, distances = self._gauss_newton(starts[is_finite][nearest], states[unsolved])
+            distances += _TOLERANCE * self._is_outside(points)  # so that a point inside wins a tie
+            is_better = distances < best_distances[unsolved] - _TOLERANCE / 2
+            best_points[unsolved[is_better]] = points[is_better]
+            best_distances[unsolved[is_better]] = distances[is_better]
+            # From the third attempt on, a match outside the window is good enough.
+            good_enough = _TOLERANCE if attempt < 2 else 2 * _TOLERANCE
+            unsolved = unsolved[best_distances[unsolved] >= good_enough]
+        return best_points
+
+    def _gauss_newton(self, points: Array, states: Array) -> tuple[Array, Array]:
+        """Move each point towards its state. Returns the points, and the distances that remain."""
+        varying = list(self.expressions)
+        sides = np.ptp(self._corners, axis=0)
+
+        def residuals_at(points: Array) -> Array:
+            return np.asarray(((self.states(points) - states) / self._units)[:, varying])
+
+        residuals = residuals_at(points)
+        step_sizes = np.ones((len(points), 1))
+        for _ in range(_GAUSS_NEWTON_STEPS):
+            if not abs(residuals).max(initial=0.0) > 1e-13:  # converged, or NaN
+                break
+            by_x, by_y = (
+                (residuals_at(points + nudge) - residuals) / _NUDGE for nudge in np.diag(_NUDGE * sides)
+            )
+            trial_points = points - step_sizes * _least_squares_steps(by_x, by_y, residuals) * sides
+            trial_residuals = residuals_at(trial_points)
+            # A step that doesn't help is undone, and tried again at a quarter of the size.
+            helps = ((trial_residuals**2).sum(axis=1) < (residuals**2).sum(axis=1))[:, None]
+            points = np.where(helps, trial_points, points)
+            residuals = np.where(helps, trial_residuals, residuals)
+            step_sizes = np.where(helps, np.minimum(2 * step_sizes, 1.0), step_sizes / 4)
+        return points, np.linalg.norm(residuals, axis=1)
 
     @np.errstate(all="ignore")
     def path(self, states: Array) -> Array:
-        """Its points, each on the same turn of an angle as the last.
-
-        A row of NaN marks where it must wrap.
-        """
-        points, breaks = self.project(states), []
-        waiting = np.flatnonzero(self._jumps(points)).tolist()[::-1]
+        """Project a path, keeping an angle on one turn where it can. A row of NaN marks each wrap-around."""
+        points = self.project(states)
+        breaks = []
+        pending = np.flatnonzero(self._jumps(points)).tolist()[::-1]  # a stack, with the earliest step on top
         for _ in range(_MOST_REPAIRS):
-            if not waiting:
+            if not pending:
                 break
-            step = waiting.pop()
-            if not self._jumps(points[step : step + 2])[0]:
+            step = pending.pop()
+            pair = points[step : step + 2]  # a view, which follows any change to `points`
+            if not self._jumps(pair)[0]:
                 continue
-            (onward, own), (miss, own_miss) = self._refined(points[step : step + 2], states[[step + 1] * 2])
-            if miss <= own_miss + _ON_IT and self._is_outside(onward) <= self._is_outside(own):
-                points[step + 1] = onward
-                waiting += [step + 1] * (step + 2 < len(points) and step + 1 not in waiting[-1:])
-            breaks += [step] * bool(self._jumps(points[step : step + 2])[0])
-        return np.insert(points, np.array(breaks + waiting, int) + 1, np.nan, axis=0)
+            # Project the next state again, starting from this point, and see if that does as well.
+            (continued, separate), distances = self._gauss_newton(pair, states[[step + 1, step + 1]])
+            leaves_window = self._is_outside(continued) and not self._is_outside(separate)
+            if distances[0] <= distances[1] + _TOLERANCE and not leaves_window:
+                points[step + 1] = continued
+                if step + 2 < len(points) and step + 1 not in pending[-1:]:
+                    pending.append(step + 1)  # The jump may only have moved to the next step.
+            if self._jumps(pair)[0]:
+                breaks.append(step)
+        return np.insert(points, np.array(breaks + pending, int) + 1, np.nan, axis=0)
 
     def _jumps(self, points: Array) -> Array:
-        """For each step of a path: whether its states are near, though the line between
-        their points is far.
-        """
+        """For each step of a path, whether the line between its two points strays far from its two states."""
         states = self.states(points) / self._units
-        steps, chords = np.linalg.norm(np.diff(states, axis=0), axis=1), np.zeros(len(points) - 1)
-        for share in (0.31, 0.5):  # half of two turns is no detour
-            along = self.states(points[:-1] + share * np.diff(points, axis=0)) / self._units
-            chords = np.maximum(
-                chords, np.linalg.norm(along - states[:-1] - share * np.diff(states, axis=0), axis=1)
-            )
-        return np.asarray(~(chords <= steps + _ON_IT))
-
-    def _is_outside(self, points: Array) -> Array:
-        return np.asarray(((points < self._bounds[0]) | (points > self._bounds[1])).any(axis=-1))
-
-    def project(self, states: Array) -> Array:
-        """The nearest points. Of several that are as near, one inside the window."""
-        parts = (self._nearest(states[start:end]) for start, end in bands(len(states), _ROWS_AT_ONCE))
-        return np.concatenate([np.zeros((0, 2)), *parts])
-
-    @np.errstate(all="ignore")
-    def _nearest(self, states: Array) -> Array:
-        varying, units = list(self.expressions), self._units[list(self.expressions)]
-        best, least, left = np.zeros((len(states), 2)), np.full(len(states), np.inf), np.arange(len(states))
-        for attempt, widening in enumerate(_WIDENINGS):
-            starts = self._starts(widening)
-            there = self.states(starts)[:, varying] / units
-            is_finite = abs(there).max(axis=1) < 1e100
-            if not len(left) or not is_finite.any():
-                break
-            starts, there = starts[is_finite], there[is_finite]
-            wanted, there = states[left][:, varying] / units - there.mean(axis=0), there - there.mean(axis=0)
-            distances = (there**2).sum(axis=1) - 2 * wanted @ there.T
-            for _ in range(attempt * (widening == 1)):  # those that were tried before
-                distances[np.arange(len(left)), distances.argmin(axis=1)] = np.inf
-            points, misses = self._refined(starts[distances.argmin(axis=1)], states[left])
-            misses += _ON_IT * self._is_outside(points)
-            is_better = misses < least[left] - _ON_IT / 2
-            best[left[is_better]], least[left[is_better]] = points[is_better], misses[is_better]
-            left = left[least[left] >= _ON_IT * (1 if attempt < 2 else 2)]
-        return best
-
-    def _refined(self, points: Array, states: Array) -> tuple[Array, Array]:
-        """Gauss-Newton steps, each shortened until it helps. Returns the points and their distances."""
-        varying, sides = list(self.expressions), np.ptp(self._bounds, axis=0)
-
-        def miss(points: Array) -> Array:
-            return np.asarray(((self.states(points) - states) / self._units)[:, varying])
-
-        misses, trust = miss(points), np.ones((len(points), 1))
-        for _ in range(_REFINEMENTS):
-            if not abs(misses).max(initial=0.0) > 1e-13:
-                break
-            by_x, by_y = ((miss(points + nudge) - misses) / 1e-7 for nudge in np.diag(1e-7 * sides))
-            xx, xy, yy = (by_x * by_x).sum(1) + 1e-12, (by_x * by_y).sum(1), (by_y * by_y).sum(1) + 1e-12
-            pull_x, pull_y = (by_x * misses).sum(1), (by_y * misses).sum(1)
-            step = np.c_[yy * pull_x - xy * pull_y, xx * pull_y - xy * pull_x] / (xx * yy - xy * xy)[:, None]
-            trial = points - trust * step * sides
-            trial_misses = miss(trial)
-            helps = (trial_misses**2).sum(axis=1, keepdims=True) < (misses**2).sum(axis=1, keepdims=True)
-            points, misses = np.where(helps, trial, points), np.where(helps, trial_misses, misses)
-            trust = np.where(helps, np.minimum(2 * trust, 1.0), trust / 4)
-        return points, np.linalg.norm(misses, axis=1)
+        moves = np.diff(states, axis=0)
+        detours = np.zeros(len(moves))
+        for share in (0.31, 0.5):  # Halfway along a jump of two whole turns, there is no detour to see.
+            on_line = self.states(points[:-1] + share * np.diff(points, axis=0)) / self._units
+            detours = np.maximum(detours, np.linalg.norm(on_line - states[:-1] - share * moves, axis=1))
+        return np.asarray(~(detours <= np.linalg.norm(moves, axis=1) + _TOLERANCE))  # NaN counts as a jump.
 
 
-def _grid(along: Array) -> Array:
-    """All pairs of a first column's and a second column's values."""
-    return np.stack(np.meshgrid(*along.T), axis=-1).reshape(-1, 2)
+def _grid_between(corners: Array, side: int) -> Array:
+    return grid_points(*np.linspace(corners[0], corners[1], side).T)
+
+
+def _nearest_rows(candidates: Array, targets: Array, n_skipped: int) -> Array:
+    """For each target, the index of the nearest candidate after skipping the `n_skipped` nearest."""
+    centre = candidates.mean(axis=0)
+    candidates = candidates - centre
+    # These are squared distances, less a constant for each target.
+    distances = (candidates**2).sum(axis=1) - 2 * (targets - centre) @ candidates.T
+    for _ in range(n_skipped):
+        distances[np.arange(len(targets)), distances.argmin(axis=1)] = np.inf
+    return np.asarray(distances.argmin(axis=1))
+
+
+def _least_squares_steps(by_x: Array, by_y: Array, residuals: Array) -> Array:
+    """Solve each row's 2 × 2 normal equations. `by_x` and `by_y` are the residuals' derivatives.
+
+    Cramer's rule gives NaN for a singular row, where `np.linalg.solve` would fail for all the rows.
+    """
+    xx = (by_x * by_x).sum(axis=1) + 1e-12
+    yy = (by_y * by_y).sum(axis=1) + 1e-12
+    xy = (by_x * by_y).sum(axis=1)
+    xr = (by_x * residuals).sum(axis=1)
+    yr = (by_y * residuals).sum(axis=1)
+    return np.asarray(np.c_[yy * xr - xy * yr, xx * yr - xy * xr] / (xx * yy - xy * xy)[:, None])

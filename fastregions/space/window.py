@@ -1,7 +1,11 @@
-"""A rectangle, in raw state units, on a plane or a surface in state space."""
+"""The window: a rectangle, in raw state units, on a plane or a surface in state space.
+
+A *point* is a pair (x, y) of the window's coordinates. A *state* is what the policy takes.
+"""
 
 import operator
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -11,11 +15,13 @@ import numpy as np
 from ..errors import SettingsError
 from ..support.arrays import Array, real_array
 from ..support.file_faults import damaged
-from .surface import Surface, observed_from
+from ..support.option_tables import settle
+from .expressions import parse_observed
+from .surface import Surface
 
 Range = tuple[float, float]
-_NARROWEST = 1e-10  # of the distance from 0: float64 can't tell regions apart below this
-_MARGIN = 0.1
+_NARROWEST = 1e-10  # as a share of the distance from 0; float64 can't tell regions apart below this
+_MARGIN = 0.1  # added on each side of some values, as a share of their range
 
 
 @dataclass(frozen=True)
@@ -41,29 +47,23 @@ class Window:
     observe: Any = None
 
     def __post_init__(self) -> None:
-        for name in ("x", "y"):
-            object.__setattr__(self, name, checked_range(getattr(self, name), name))
-        try:
-            first, second = map(operator.index, self.axes)
-        except (TypeError, ValueError):
-            first = second = -1
-        if first == second or min(first, second) < 0:
-            raise SettingsError(f"axes must be two different state axes, counted from 0, not {self.axes}.")
-        object.__setattr__(self, "axes", (first, second))
+        settle(self, "x", checked_range(self.x, "x"))
+        settle(self, "y", checked_range(self.y, "y"))
+        settle(self, "axes", checked_axes(self.axes))
         if self.at is not None:
-            object.__setattr__(self, "at", tuple(real_array(self.at, "at", 1, SettingsError).tolist()))
+            settle(self, "at", checked_state(self.at))
         if self.basis is not None:
             basis = real_array(self.basis, "basis", 2, SettingsError)
             if self.at is None or basis.shape != (2, len(self.at)) or np.linalg.matrix_rank(basis) < 2:
                 raise SettingsError(
                     "basis must be two independent directions, each as long as the state `at`."
                 )
-            object.__setattr__(self, "basis", tuple(map(tuple, basis.tolist())))
+            settle(self, "basis", tuple(map(tuple, basis.tolist())))
         if self.observe is not None:
             self._settle_surface()
 
     def _settle_surface(self) -> None:
-        observed = observed_from(self.observe)
+        observed = parse_observed(self.observe)
         if self.basis is not None:
             raise SettingsError("basis and observe both place the window. Give one of them.")
         if self.at is None and None in observed:
@@ -72,7 +72,9 @@ class Window:
             raise SettingsError(
                 f"observe has {len(observed)} values but --at has {len(self.at)}. Give a full state."
             )
-        object.__setattr__(self, "observe", observed + (None,) * (len(self.at or observed) - len(observed)))
+        if self.at is not None:
+            observed += (None,) * (len(self.at) - len(observed))
+        settle(self, "observe", observed)
         surface = _surface_of(self)
         surface.require_finite()
         if surface.plane is not None and np.linalg.matrix_rank(surface.plane[:2]) < 2:
@@ -89,7 +91,7 @@ class Window:
             A tilted window, framed around them.
         """
         states = real_array([first, second, third], "the three states", 2, SettingsError)
-        directions, triangle = np.linalg.qr((states[1:] - states[0]).T)
+        directions, triangle = np.linalg.qr((states[1:] - states[0]).T)  # Gram-Schmidt
         lengths = np.diag(triangle)
         if len(lengths) < 2 or abs(lengths).min() <= 1e-12 * abs(triangle).max():
             raise SettingsError("the three states lie on one line, so they fix no plane. Move one of them.")
@@ -97,7 +99,7 @@ class Window:
 
     @classmethod
     def principal(cls, states: Any) -> "Window":
-        """The plane of the two main directions of some states.
+        """The plane of the first two principal components of some states.
 
         Args:
             states: (n, state_dim) raw states.
@@ -117,6 +119,7 @@ class Window:
 
     @classmethod
     def _framing(cls, states: Array, origin: Array, basis: Array) -> "Window":
+        """A window around the states, on a plane with an orthonormal basis."""
         x, y = (range_around(values) for values in basis @ (states - origin).T)
         return cls(x, y, at=origin.tolist(), basis=basis.tolist())
 
@@ -137,7 +140,8 @@ class Window:
         state_dim = state_dim or n_dimensions(self)
         require_fit(self, state_dim)
         if self.observe:
-            if (plane := _surface_of(self).plane) is None:
+            plane = _surface_of(self).plane
+            if plane is None:
                 raise SettingsError(
                     "this window is a curved surface, with no plane. Use its `states` and `project`."
                 )
@@ -147,7 +151,8 @@ class Window:
             return origin, np.array(self.basis)
         basis = np.zeros((2, state_dim))
         for row, axis in enumerate(self.axes):
-            origin[axis], basis[row, axis] = 0.0, 1.0
+            origin[axis] = 0.0
+            basis[row, axis] = 1.0
         return origin, basis
 
     def states(self, points: Any) -> Array:
@@ -168,8 +173,10 @@ class Window:
 
     def to_dict(self) -> dict[str, Any]:
         """Returns the arguments that make it again."""
-        plane = {"x": self.x, "y": self.y, "axes": self.axes, "at": self.at, "basis": self.basis}
-        return plane | {"observe": self.observe} if self.observe else plane
+        arguments = {"x": self.x, "y": self.y, "axes": self.axes, "at": self.at, "basis": self.basis}
+        if self.observe:
+            arguments["observe"] = self.observe
+        return arguments
 
 
 @lru_cache(maxsize=16)
@@ -178,39 +185,44 @@ def _surface_of(window: Window) -> Surface:
 
 
 def curved_surface(window: Window) -> Surface | None:
-    """None if the window is flat, however it was given."""
-    return surface if window.observe and (surface := _surface_of(window)).plane is None else None
+    """The window's surface, or None if the window is flat, even if it was given by expressions."""
+    if window.observe and _surface_of(window).plane is None:
+        return _surface_of(window)
+    return None
 
 
 def n_dimensions(window: Window) -> int:
+    """The number of values in each of the window's states."""
     return len(window.observe or window.at or window.axes)
 
 
 def lies_on(window: Window, states: Array) -> bool:
-    """Whether all these states are the window's own, or would be if it were wider. A slice's never count."""
+    """Whether all the states lie on the window's plane or surface, inside its ranges or not.
+
+    For a slice, which holds some axes fixed, the answer is always False.
+    """
     if not window.observe:
         return n_dimensions(window) == 2
-    return all(_surface_of(window).holds(part, window.project(part)).all() for part in (states[:64], states))
+    # Projecting is slow, and the first few states are usually enough to say no.
+    return all(_surface_of(window).matches(part, window.project(part)) for part in (states[:64], states))
 
 
 def projected_path(window: Window, states: Array) -> Array:
-    """The points of a path, with a row of NaN wherever an angle wraps around."""
+    """The points of a path of states, with a row of NaN wherever an angle wraps around."""
     surface = curved_surface(window)
     return surface.path(states) if surface else window.project(states)
 
 
 def same_states(first: Window, second: Window) -> bool:
     """Whether each point stands for the same state in both, whatever their ranges."""
-    surfaces = curved_surface(first), curved_surface(second)
-    if any(surfaces):
-        corners = np.array([first.x, first.y]).T
-        return first.observe == second.observe and np.array_equal(
-            first.states(corners), second.states(corners)
-        )
-    return all(map(np.array_equal, first.plane(), second.plane()))
+    if not curved_surface(first) and not curved_surface(second):
+        return all(map(np.array_equal, first.plane(), second.plane()))
+    corners = np.array([first.x, first.y]).T
+    return first.observe == second.observe and np.array_equal(first.states(corners), second.states(corners))
 
 
 def require_fit(window: Window, state_dim: int) -> None:
+    """Raise SettingsError unless the window suits a policy with `state_dim` inputs."""
     given = n_dimensions(window)
     if state_dim < 2 and not window.observe:
         raise SettingsError("the policy has one input, and a map needs a plane of two or more.")
@@ -249,31 +261,47 @@ def checked_range(values: Any, name: str, owner: str = "window") -> Range:
     return low, high
 
 
+def checked_axes(axes: Any) -> tuple[int, int]:
+    with suppress(TypeError, ValueError):
+        first, second = map(operator.index, axes)
+        if first != second and min(first, second) >= 0:
+            return first, second
+    raise SettingsError(f"axes must be two different state axes, counted from 0, not {axes}.")
+
+
+def checked_state(at: Any) -> tuple[float, ...]:
+    return tuple(real_array(at, "at", 1, SettingsError).tolist())
+
+
 def range_around(values: Array) -> Range:
+    """The range of the values with a margin on each side, or ±1 around them if they are all equal."""
     low, high = float(values.min()), float(values.max())
     margin = _MARGIN * (high - low) or 1.0
     return low - margin, high + margin
 
 
 def stored_window(facts: Any) -> Window:
-    """The window that `to_dict` gave a file."""
+    """Rebuild a window from what `to_dict` put in a file."""
     if not isinstance(facts, dict) or not {"x", "y"} <= facts.keys() <= Window.__dataclass_fields__.keys():
         raise damaged("its window isn't one")
     return Window(**facts)
 
 
 def square_plane(window: Window) -> Array:
-    """(3, state_dim): a flat window's state in terms of (u, v, 1), with u and v from -1 to 1 across it."""
-    (origin, basis), bounds = window.plane(), np.array([window.x, window.y])
+    """The (3, state_dim) matrix that takes (u, v, 1) to a flat window's states. u and v run from -1 to 1."""
+    origin, basis = window.plane()
+    bounds = np.array([window.x, window.y])
     return np.vstack([basis * np.ptp(bounds, axis=1)[:, None] / 2, origin + bounds.mean(axis=1) @ basis])
 
 
 def from_unit_square(points: Array, window: Window) -> Array:
+    """Stretch points of the square [0, 1]² over the window."""
     low, high = np.array([window.x, window.y]).T
     return np.asarray(low + points * (high - low))
 
 
 def in_unit_square(points: Array, window: Window) -> Array:
+    """Scale points so that the window becomes the square [0, 1]²."""
     low, high = np.array([window.x, window.y]).T
     return np.asarray((points - low) / (high - low))
 
@@ -283,13 +311,20 @@ def pixel_centres(bounds: Range, count: int) -> Array:
     return low + (np.arange(count) + 0.5) * (high - low) / count
 
 
-def describe_window(window: Window) -> str:
-    text = f"x {window.x[0]:g} .. {window.x[1]:g}, y {window.y[0]:g} .. {window.y[1]:g}"
-    at = ", ".join(f"{value:.4g}" for value in window.at or ())
+def state_as_text(window: Window) -> list[str]:
+    """Each value of the window's state: its expression if it has one, else the number that it has in `at`."""
+    numbers = [f"{value:.4g}" for value in window.at or ()]
     if window.observe:
-        held = window.at or ()
-        values = (each or f"{held[axis]:.4g}" for axis, each in enumerate(window.observe))
-        return f"{text} on the surface ({', '.join(values)})"
+        return [expression or numbers[axis] for axis, expression in enumerate(window.observe)]
+    return numbers
+
+
+def describe_window(window: Window) -> str:
+    ranges = f"x {window.x[0]:g} .. {window.x[1]:g}, y {window.y[0]:g} .. {window.y[1]:g}"
+    state = ", ".join(state_as_text(window))
+    if window.observe:
+        return f"{ranges} on the surface ({state})"
     if window.basis is not None:
-        return f"{text} on a tilted plane through ({at})"
-    return f"{text} on axes {window.axes[0]} and {window.axes[1]}" + (f" at ({at})" if at else "")
+        return f"{ranges} on a tilted plane through ({state})"
+    on_axes = f"{ranges} on axes {window.axes[0]} and {window.axes[1]}"
+    return f"{on_axes} at ({state})" if state else on_axes

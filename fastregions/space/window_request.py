@@ -1,4 +1,4 @@
-"""The options with which a user asks for a window."""
+"""The options with which a user asks for a window. `window_choice.py` fills in what they leave out."""
 
 import re
 from collections.abc import Sequence
@@ -8,29 +8,32 @@ from typing import Any
 
 from ..errors import SettingsError
 from ..support.option_tables import option, parse_numbers, parse_several, settle
-from .surface import observed_from
-from .window import Range, Window, checked_range
+from .expressions import parse_observed
+from .window import Range, Window, checked_axes, checked_range, checked_state
 
 _PANEL = "Window"
 
 
 def parse_at(text: str) -> Any:
+    """Read `--at`: the word "visited", a step's number, or a state."""
     word = text.strip().lower()
-    return (
-        word if word == "visited" else int(word) if re.fullmatch(r"-?\d{1,18}", word) else parse_numbers(text)
-    )
+    if word == "visited":
+        return word
+    return int(word) if re.fullmatch(r"-?\d{1,18}", word) else parse_numbers(text)
 
 
 def _parse_axes(texts: tuple[str, str]) -> Any:
+    if all(text.lower() == "auto" for text in texts):
+        return "auto"
     try:
-        return "auto" if set(map(str.lower, texts)) == {"auto"} else tuple(map(int, texts))
+        return tuple(map(int, texts))
     except ValueError:
         raise SettingsError(f"give two whole numbers, or auto; not '{' '.join(texts)}'.") from None
 
 
 @dataclass(frozen=True)
 class WindowRequest:
-    window: Window | None = None
+    window: Window | None = None  # a finished window, from Python or from `through`
     x: Range | None = option(None, "Range of the horizontal axis.", panel=_PANEL, metavar="LO HI")
     y: Range | None = option(None, "Range of the vertical axis.", panel=_PANEL, metavar="LO HI")
     axes: Any = option(
@@ -43,7 +46,7 @@ class WindowRequest:
     )
     at: Any = option(
         None,
-        "The state at which to hold the others; a typical visited one; or that of a step.",
+        "The state at which to hold the other axes: its values, a typical visited one, or a step's.",
         panel=_PANEL,
         metavar="V,V,...|visited|STEP",
         typed=str,
@@ -68,22 +71,22 @@ class WindowRequest:
     phase_plane: bool = option(False, "The phase plane of a known environment.", panel=_PANEL)
 
     def __post_init__(self) -> None:
-        """Refuse what is wrong for every policy."""
+        """Put each value in its standard form, and refuse what would be wrong for any policy."""
         for name in ("x", "y"):
-            if (given := getattr(self, name)) is not None:
-                settle(self, name, checked_range(given, name))
+            if getattr(self, name) is not None:
+                settle(self, name, checked_range(getattr(self, name), name))
         if self.axes is not None and not _is_word(self.axes, "auto"):
-            settle(self, "axes", Window((0, 1), (0, 1), self.axes).axes)
+            settle(self, "axes", checked_axes(self.axes))
         if isinstance(self.at, Integral):
             settle(self, "at", int(self.at))
-        elif not _is_word(self.at, "visited"):
-            settle(self, "at", Window((0, 1), (0, 1), at=self.at).at)
+        elif self.at is not None and not _is_word(self.at, "visited"):
+            settle(self, "at", checked_state(self.at))
         if self.observe is not None:
-            settle(self, "observe", observed_from(self.observe))
-        whole = [self.window, self.through, self.principal or None]
-        around_a_state = [self.axes, self.observe, self.phase_plane or None]
-        n_whole, n_around = (sum(way is not None for way in ways) for ways in (whole, around_a_state))
-        if n_whole + max(n_around, self.at is not None) > 1:
+            settle(self, "observe", parse_observed(self.observe))
+
+        ways_without_at = [self.window is not None, self.through is not None, bool(self.principal)]
+        ways_with_at = [self.axes is not None, self.observe is not None, bool(self.phase_plane)]
+        if sum(ways_without_at + ways_with_at) > 1 or (any(ways_without_at) and self.at is not None):
             raise SettingsError(
                 "choose the plane in one way: --axes, --observe or --phase-plane, each with any --at; "
                 "or --through; or --principal."
@@ -94,8 +97,10 @@ class WindowRequest:
 
     @property
     def is_at_a_visit(self) -> bool:
+        """Whether the other axes are to be held at a state that some episode visited."""
         return isinstance(self.at, int | str) or (self.axes == "auto" and self.at is None)
 
 
 def _is_word(value: Any, word: str) -> bool:
+    """`value` may be an array, which `==` would compare element by element."""
     return isinstance(value, str) and value == word
