@@ -2,6 +2,7 @@
 
 import csv
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from support import random_policy
 from fastregions.train.config import parse_shape
 from fastregions.train.study.experiments import load_experiments
 from fastregions.train.study.prediction import held_out_effects
-from fastregions.train.study.verdicts import judge, seed_effects, t_quantile
+from fastregions.train.study.verdicts import judge, seed_effects
 
 
 def test_parameter_counts_match_the_paper():
@@ -33,21 +34,22 @@ def test_shared_configurations_are_one():
     assert (len(configs), len(set(configs))) == (84, 62)
 
 
-def test_t_quantiles_match_the_tables():
-    assert [t_quantile(degrees) for degrees in (1, 4, 30)] == pytest.approx([12.706, 2.776, 2.042], abs=1e-3)
+@pytest.mark.parametrize(("degrees", "quantile"), [(1, 12.706), (4, 2.776), (30, 2.042)])
+def test_intervals_match_the_tables_of_t(degrees, quantile):
+    effects = [1.0] + [0.0] * degrees  # Its mean and its standard error are both 1 / (degrees + 1).
+    assert np.log2(judge(effects, "rises").high) * (degrees + 1) - 1 == pytest.approx(quantile, abs=1e-3)
 
 
 def made_up(factor, noise):
     """The measure changes by `factor` per doubling of depth. The deeper group is also far larger."""
     rng = np.random.default_rng(0)
     return [
-        {
-            "seed": seed,
-            "group": group,
-            "depth": depth,
-            "first": {"m": 1},
-            "last": {"m": size * factor ** np.log2(depth) * 2 ** rng.normal(0, noise)},
-        }
+        SimpleNamespace(
+            seed=seed,
+            group=group,
+            sizes={"depth": depth},
+            last={"m": size * factor ** np.log2(depth) * 2 ** rng.normal(0, noise)},
+        )
         for seed in range(5)
         for group, size, depths in (("a", 10, (1, 2)), ("b", 9000, (2, 4, 8)))
         for depth in depths

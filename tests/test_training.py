@@ -297,6 +297,12 @@ def test_bad_settings(flags, message, cli, tmp_path):
     assert result.status in (1, 2) and message in result.err and not (tmp_path / "run").exists()
 
 
+def test_an_activation_that_torch_lacks_is_refused(monkeypatch):
+    monkeypatch.setitem(KINDS, "ramp", KINDS["relu"])
+    with pytest.raises(fr.SettingsError, match="torch has no activation 'ramp'"):
+        Trainer(TrainConfig(activation="ramp"))
+
+
 def test_shapes():
     assert [parse_shape(text) for text in ("2x16", "32,2,2", "8", "64,2x2")] == [
         (16, 16),

@@ -1,7 +1,11 @@
-"""Gather one seed's experience for an epoch, and keep the environments' state between epochs."""
+"""Collectors gather one seed's experience for an epoch, and keep its environments between epochs.
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+A collector's `collect` returns the experience and the mean return of the episodes that ended (NaN if none
+did). Its `save` returns the arrays that its `restore` needs in order to carry on from there.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,21 +29,16 @@ class Experience(NamedTuple):
     truncated: Array
 
 
-class Collector(Protocol):
-    def collect(self, policy: Policy, rng: np.random.Generator) -> tuple[Experience, float]:
-        """The experience, and the mean return of whole episodes: NaN if none ended."""
-
-    def save(self) -> dict[str, Array]: ...
-
-    def restore(self, saved: Mapping[str, Array]) -> None: ...
-
-
-def make_collector(config: TrainConfig, rng: np.random.Generator) -> Collector:
-    return PointMassCollector(config) if config.env == POINT_MASS else GymCollector(config, rng)
+def stack_experience(parts: Sequence[Experience]) -> Experience:
+    """Stack each of the arrays along a new first axis."""
+    return Experience(*map(np.array, zip(*parts)))
 
 
 class PointMassCollector:
-    """Every epoch's rollouts begin at the start. Carried on, most would sit at the goal and teach nothing."""
+    """Plays the point mass in compiled code.
+
+    Every epoch starts new episodes. If they carried on, most would sit at the goal and teach nothing.
+    """
 
     def __init__(self, config: TrainConfig) -> None:
         self._config = config
@@ -47,19 +46,19 @@ class PointMassCollector:
     def _play(self, policy: Policy, rng: np.random.Generator, steps: int, count: int) -> Experience:
         starts = draw_starts(rng, (steps // EPISODE_STEPS + 1, count), self._config.start_noise)
         played = mapping.play_point_masses(policy, starts, rng.standard_normal((steps, count)))
-        never = np.zeros_like(played.truncated)
         return Experience(
-            played.states,
-            played.draws[..., None],
-            played.rewards,
-            played.next_states,
-            never,
-            played.truncated,
+            states=played.states,
+            draws=played.draws[..., None],
+            rewards=played.rewards,
+            next_states=played.next_states,
+            terminated=np.zeros_like(played.truncated),
+            truncated=played.truncated,
         )
 
     def collect(self, policy: Policy, rng: np.random.Generator) -> tuple[Experience, float]:
         experience = self._play(policy, rng, self._config.steps, self._config.rollouts)
-        return experience, float(self._play(policy, rng, EPISODE_STEPS, 1).rewards.sum())
+        whole_episode = self._play(policy, rng, EPISODE_STEPS, 1)  # A rollout may be too short for a return.
+        return experience, float(whole_episode.rewards.sum())
 
     def save(self) -> dict[str, Array]:
         return {}
@@ -69,62 +68,76 @@ class PointMassCollector:
 
 
 class GymCollector:
-    """Saving an environment takes pickling, so each episode's seed and actions are saved, and replayed."""
+    """Steps Gymnasium environments, whose episodes carry on from one epoch to the next.
+
+    An environment could be saved only by pickling. So the seed and the actions of each unfinished episode are
+    saved instead, and replayed to resume.
+    """
 
     def __init__(self, config: TrainConfig, rng: np.random.Generator) -> None:
         self._steps = config.steps
         self._envs = [make_env(config.env) for _ in range(config.rollouts)]
-        self._space = self._envs[0].action_space
+        self._action_space = self._envs[0].action_space
         self._seeds = np.zeros(config.rollouts, np.int64)
         self._returns = np.zeros(config.rollouts)
-        self._history: list[list[Any]] = [[] for _ in self._envs]
+        self._history: list[list[Any]] = [[] for _ in self._envs]  # the actions of each unfinished episode
         self._states = np.zeros((config.rollouts, *self._envs[0].observation_space.shape))
         for index in range(config.rollouts):
             self._reset(index, int(rng.integers(2**31)))
 
     def _reset(self, index: int, seed: int) -> None:
-        self._seeds[index], self._history[index], self._returns[index] = seed, [], 0.0
+        self._seeds[index] = seed
+        self._history[index] = []
+        self._returns[index] = 0.0
         self._states[index] = self._envs[index].reset(seed=seed)[0]
 
-    def _draw(self, policy: Policy, rng: np.random.Generator) -> tuple[Array, Array]:
-        """(draws, actions). A diverging policy mustn't hand its environment a NaN."""
-        made = policy.network.forward(normalized(policy.normalizer, self._states))
-        output, features = made.values[-1], policy.network.features(made)
+    def _sample(self, policy: Policy, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Returns the draws that PPO learns from, and the actions that the environments get."""
+        # The network is called directly, because `policy.act` refuses the NaNs of a diverging run.
+        forward_pass = policy.network.forward(normalized(policy.normalizer, self._states))
+        output = forward_pass.values[-1]
+        features = policy.network.features(forward_pass)
+        space = self._action_space
         if policy.head.discrete:
             choices = policy.head.sample(output, features, rng)
-            return choices[:, None], (choices + self._space.start).astype(self._space.dtype)
+            return choices[:, None], (choices + space.start).astype(space.dtype)
         draws = output + policy.head.std(features) * rng.standard_normal(output.shape)
-        return draws, np.nan_to_num(policy.head.act(draws).astype(self._space.dtype))
+        return draws, np.nan_to_num(policy.head.act(draws).astype(space.dtype))  # no NaN for an environment
 
     def collect(self, policy: Policy, rng: np.random.Generator) -> tuple[Experience, float]:
-        rows, returns = [], []
+        steps = []
+        finished_returns = []
         for _ in range(self._steps):
-            states = self._states.copy()
-            draws, actions = self._draw(policy, rng)
+            draws, actions = self._sample(policy, rng)
             results = [env.step(action)[:4] for env, action in zip(self._envs, actions)]
             next_states, rewards, terminated, truncated = map(np.array, zip(*results))
-            rows.append((states, draws, rewards, next_states, terminated, truncated))
+            steps.append(Experience(self._states.copy(), draws, rewards, next_states, terminated, truncated))
             self._states[:] = next_states
             self._returns += rewards
             for history, action in zip(self._history, actions):
                 history.append(action)
             for index in np.flatnonzero(terminated | truncated).tolist():
-                returns.append(self._returns[index])
+                finished_returns.append(self._returns[index])
                 self._reset(index, int(rng.integers(2**31)))
-        return Experience(*map(np.array, zip(*rows))), float(np.mean(returns)) if returns else np.nan
+        return stack_experience(steps), float(np.mean(finished_returns)) if finished_returns else np.nan
 
     def save(self) -> dict[str, Array]:
-        actions = np.array([action for history in self._history for action in history], self._space.dtype)
+        actions = [action for history in self._history for action in history]
         return {
             "seeds": self._seeds,
             "lengths": np.array([len(history) for history in self._history]),
-            "actions": actions,
+            "actions": np.array(actions, self._action_space.dtype),
         }
 
     def restore(self, saved: Mapping[str, Array]) -> None:
-        for index, actions in enumerate(np.split(saved["actions"], np.cumsum(saved["lengths"])[:-1])):
+        histories = np.split(saved["actions"], np.cumsum(saved["lengths"])[:-1])
+        for index, actions in enumerate(histories):
             self._reset(index, int(saved["seeds"][index]))
             self._history[index] = list(actions)
             for action in actions:
                 self._states[index], reward = self._envs[index].step(action)[:2]
                 self._returns[index] += reward
+
+
+def make_collector(config: TrainConfig, rng: np.random.Generator) -> PointMassCollector | GymCollector:
+    return PointMassCollector(config) if config.env == POINT_MASS else GymCollector(config, rng)

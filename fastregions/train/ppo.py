@@ -1,4 +1,7 @@
-"""PPO for several seeds at once. Nothing is ever reduced across seeds, so they stay independent."""
+"""Proximal policy optimisation (PPO) with the clipped objective, for several seeds at once.
+
+Nothing is ever averaged across seeds, so they stay independent.
+"""
 
 from typing import NamedTuple
 
@@ -16,7 +19,7 @@ ADAM_EPSILON = 1e-5
 
 
 class Samples(NamedTuple):
-    """Each is (seeds, samples, ...)."""
+    """What an update learns from. Each tensor is (seeds, samples, ...)."""
 
     inputs: Tensor
     draws: Tensor
@@ -26,7 +29,7 @@ class Samples(NamedTuple):
 
 
 class Losses(NamedTuple):
-    """Each is (seeds,)."""
+    """The terms of the loss, and two diagnostics. Each tensor is (seeds,)."""
 
     policy_loss: Tensor
     value_loss: Tensor
@@ -38,14 +41,13 @@ class Losses(NamedTuple):
 def estimate_advantages(
     experience: Experience, values: Array, next_values: Array, gamma: float, gae_lambda: float
 ) -> Array:
-    """GAE over (seeds, steps, rollouts).
+    """Generalised advantage estimation (GAE), on arrays of (seeds, steps, rollouts).
 
     A time-out ends the sum, but still bootstraps from the next value.
     """
-    advantages: Array = (
-        experience.rewards + gamma * np.where(experience.terminated, 0.0, next_values) - values
-    )
-    carried = gamma * gae_lambda * ~(experience.terminated | experience.truncated)
+    bootstrap = np.where(experience.terminated, 0.0, next_values)
+    advantages: Array = experience.rewards + gamma * bootstrap - values  # so far, each step's TD error
+    carried = np.where(experience.terminated | experience.truncated, 0.0, gamma * gae_lambda)
     for step in reversed(range(advantages.shape[1] - 1)):
         advantages[:, step] += carried[:, step] * advantages[:, step + 1]
     return advantages
@@ -53,8 +55,8 @@ def estimate_advantages(
 
 @torch.no_grad()
 def make_samples(agents: Agents, experience: Experience, config: TrainConfig) -> Samples:
-    """`experience` is (seeds, steps, rollouts, ...), with raw states and rewards."""
-    shape = experience.rewards.shape
+    """Compute advantages and returns. The arrays of `experience` are (seeds, steps, rollouts, ...)."""
+    n_seeds, n_steps, n_rollouts = experience.rewards.shape
 
     def as_samples(values: Array) -> Tensor:
         return torch.from_numpy(values.astype(np.float32)).flatten(1, 2)
@@ -63,19 +65,17 @@ def make_samples(agents: Agents, experience: Experience, config: TrainConfig) ->
         return as_samples(normalized(agents.task.normalizer, states))
 
     def values_of(inputs: Tensor) -> Array:
-        pieces = [
-            agents.value(piece) for piece in torch.split(inputs, config.minibatch, dim=1)
-        ]  # these stay in the cache
-        return torch.cat(pieces, dim=1).double().numpy()
+        # A minibatch at a time stays in the processor's cache.
+        values = [agents.value(batch) for batch in torch.split(inputs, config.minibatch, dim=1)]
+        return torch.cat(values, dim=1).double().numpy().reshape(n_seeds, -1, n_rollouts)
 
-    inputs, draws = inputs_for(experience.states), as_samples(experience.draws)
-    values = values_of(inputs).reshape(shape)
-    # The next state's value is the next step's, unless the episode or the rollout was cut off there.
-    next_values, cut_off = np.roll(values, -1, axis=1), np.array(experience.truncated.any(axis=(0, 2)))
-    cut_off[-1] = True
-    next_values[:, cut_off] = values_of(inputs_for(experience.next_states[:, cut_off])).reshape(
-        shape[0], -1, shape[2]
-    )
+    inputs = inputs_for(experience.states)
+    draws = as_samples(experience.draws)
+    values = values_of(inputs)
+    # The next state's value is the next step's value, except where an episode or the rollout was cut off.
+    next_values = np.roll(values, -1, axis=1)
+    cut_off = experience.truncated.any(axis=(0, 2)) | (np.arange(n_steps) == n_steps - 1)
+    next_values[:, cut_off] = values_of(inputs_for(experience.next_states[:, cut_off]))
 
     rewards = (experience.rewards + (config.reward_shift or 0.0)) * (config.reward_scale or 1.0)
     advantages = estimate_advantages(
@@ -86,6 +86,7 @@ def make_samples(agents: Agents, experience: Experience, config: TrainConfig) ->
 
 
 def compute_losses(agents: Agents, batch: Samples, clip: float) -> Losses:
+    # Advantages are normalised within the minibatch.
     advantages = batch.advantages - batch.advantages.mean(1, keepdim=True)
     advantages = advantages / (advantages.square().mean(1, keepdim=True).sqrt() + 1e-8)
 
@@ -94,7 +95,8 @@ def compute_losses(agents: Agents, batch: Samples, clip: float) -> Losses:
     ratio = log_ratio.exp()
     clipped_ratio = ratio.clamp(1 - clip, 1 + clip)
     with torch.no_grad():
-        kl, clip_fraction = (ratio - 1 - log_ratio).mean(1), (clipped_ratio != ratio).float().mean(1)
+        kl = (ratio - 1 - log_ratio).mean(1)  # an estimate of the KL divergence that is never negative
+        clip_fraction = (clipped_ratio != ratio).float().mean(1)
     return Losses(
         policy_loss=-torch.minimum(ratio * advantages, clipped_ratio * advantages).mean(1),
         value_loss=(agents.value(batch.inputs) - batch.returns).square().mean(1),
@@ -105,7 +107,7 @@ def compute_losses(agents: Agents, batch: Samples, clip: float) -> Losses:
 
 
 def clip_gradients(agents: Agents, max_norm: float) -> None:
-    """`clip_grad_norm_`, but seed by seed."""
+    """Do what `clip_grad_norm_` does, but for each seed separately."""
     gradients = [parameter.grad for parameter in agents.parameters() if parameter.grad is not None]
     norms = torch.linalg.vector_norm(torch.cat([gradient.flatten(1) for gradient in gradients], dim=1), dim=1)
     scale = (max_norm / (norms + 1e-6)).clamp(max=1.0)[:, None, None]
@@ -114,7 +116,8 @@ def clip_gradients(agents: Agents, max_norm: float) -> None:
 
 
 def _shuffled(tensor: Tensor, orders: list[Tensor]) -> Tensor:
-    return torch.stack([own.index_select(0, order) for own, order in zip(tensor, orders)])
+    """Put each seed's samples in that seed's order."""
+    return torch.stack([samples.index_select(0, order) for samples, order in zip(tensor, orders)])
 
 
 def update(
@@ -124,14 +127,15 @@ def update(
     config: TrainConfig,
     rngs: list[np.random.Generator],
 ) -> Losses:
-    """Several passes over an epoch's samples, in minibatches. Returns the mean losses."""
+    """Make several passes over an epoch's samples, in minibatches. Returns the mean losses."""
     n_samples = samples.returns.shape[1]
-    n_batches, history = max(1, n_samples // config.minibatch), []
+    n_batches = max(1, n_samples // config.minibatch)
+    history = []
     for _ in range(config.passes):
         orders = [torch.from_numpy(rng.permutation(n_samples)) for rng in rngs]
-        pieces = (_shuffled(tensor, orders).tensor_split(n_batches, dim=1) for tensor in samples)
-        for batch in map(Samples, *pieces):
-            losses = compute_losses(agents, batch, config.clip)
+        split_tensors = [_shuffled(tensor, orders).tensor_split(n_batches, dim=1) for tensor in samples]
+        for minibatch in zip(*split_tensors):
+            losses = compute_losses(agents, Samples(*minibatch), config.clip)
             loss = losses.policy_loss + config.value_weight * losses.value_loss
             if config.entropy:
                 loss = loss - config.entropy * losses.entropy

@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,25 +13,29 @@ from safetensors.numpy import load, save
 
 from ..errors import DataError, OutputError, naming
 from ..jobs.executors import Workers, run_tasks
-from ..jobs.job import Job, Row
+from ..jobs.job import CheckpointResult, Job
 from ..jobs.map_options import MapOptions
-from ..loading.libraries.checkpoints import METADATA_KEY, checkpoint_bytes
-from ..loading.names import natural_order
+from ..loading.file_names import natural_order
+from ..loading.libraries.own_checkpoints import METADATA_KEY, checkpoint_bytes
 from ..store.writer import snapshot_of
 from ..support.atomic import claim, clear_leftovers, write_file, writing
 from ..support.file_faults import parsing, raising
 from ..support.progress import Progress, part_of
-from ..support.text import csv_text
+from ..support.text import csv_lines
 from ..support.threads import thread_count
 from .config import TrainConfig, read_toml, training_settings
 
 if TYPE_CHECKING:
     from .trainer import Trainer
 
-CONFIG_FILE, STATE_FILE, LOG_FILE, MAPS_FILE = "config.toml", "resume.safetensors", "log.csv", "maps.h5"
+CONFIG_FILE = "config.toml"
+STATE_FILE = "resume.safetensors"
+# Each seed has a folder with these, beside its checkpoints. Only a study writes the measures.
+LOG_FILE = "log.csv"
+MAPS_FILE = "maps.h5"
 MEASURES_FILE = "measures.json"
-_SAVE_SECONDS = 0.5
-_MAPS_WORTH_WORKERS = 150
+_SAVE_SECONDS = 0.5  # between saves of the state
+_MAPS_WORTH_WORKERS = 150  # fewer are made before worker processes could start
 _log = logging.getLogger("fastregions")
 
 
@@ -49,65 +53,67 @@ def train(
     force: bool = False,
     progress: Callable[["Trainer"], None] | None = None,
 ) -> dict[int, int]:
-    """Train into `folder`, or resume there. Returns the epoch at which each diverged seed did so."""
-    from .trainer import Trainer  # noqa: PLC0415 (the door to torch)
+    """Train into `folder`, or resume there. Returns each diverged seed, with its epoch of divergence."""
+    from .trainer import Trainer  # noqa: PLC0415 (torch is slow to import)
 
     trainer = Trainer(config)
     with claim(folder / CONFIG_FILE):
         _prepare_folder(config, folder, force)
         _resume(trainer, folder / STATE_FILE)
-        _train_on(trainer, folder, progress)
+        _train_remaining_epochs(trainer, folder, progress)
     return {seed: epoch for seed, epoch in zip(config.seeds, trainer.diverged_at.tolist()) if epoch}
 
 
-def map_run(config: TrainConfig, folder: Path, options: MapOptions, progress: Progress) -> list[list[Row]]:
-    """Bring each seed's map file up to date. Returns the rows of each."""
+def map_run(
+    config: TrainConfig, folder: Path, options: MapOptions, progress: Progress
+) -> list[list[CheckpointResult]]:
+    """Bring each seed's map file up to date. Returns each seed's results, one for each epoch."""
     folders = [seed_folder(folder, seed) for seed in config.seeds]
-    jobs = [Job(checkpoints_in(seed), seed / MAPS_FILE, options, in_batch=True) for seed in folders]
+    jobs = [Job(checkpoints_in(path), path / MAPS_FILE, options, in_batch=True) for path in folders]
     if len(jobs) == 1 or thread_count() == 1 or config.epochs * len(jobs) < _MAPS_WORTH_WORKERS:
         return [job.run(None, part_of(progress, done, len(jobs))) for done, job in enumerate(jobs)]
     finished = {}
     for job, report in run_tasks(jobs, Workers()):
         if report.error:
-            raise OutputError(f"{job.output}: {report.error}")
+            raise OutputError(report.error, source=job.output)
         finished[job.output] = report.result
         progress(len(finished) / len(jobs))
     return [finished[job.output] for job in jobs]
 
 
 def _prepare_folder(config: TrainConfig, folder: Path, force: bool) -> None:
-    settings = folder / CONFIG_FILE
-    seeds = [path for path in folder.glob("seed-*") if path.is_dir()]
-    companions = [
-        path
-        for seed in seeds
-        for path in (seed / LOG_FILE, seed / MEASURES_FILE, seed / MAPS_FILE, snapshot_of(seed / MAPS_FILE))
-    ]
-    earlier = [folder / STATE_FILE, *companions, *(path for seed in seeds for path in checkpoints_in(seed))]
-    if not force and settings.exists():
-        with naming(settings):
-            before = TrainConfig(**training_settings(read_toml(settings)))
-        if changed := [
-            entry.name
-            for entry in fields(config)
-            if getattr(config, entry.name) != getattr(before, entry.name)
-        ]:
+    """Refuse a folder that holds a different run, or with `force`, clear it. Then write the settings."""
+    config_path = folder / CONFIG_FILE
+    seed_folders = [path for path in folder.glob("seed-*") if path.is_dir()]
+    results = [folder / STATE_FILE]
+    for path in seed_folders:
+        results += [path / LOG_FILE, path / MEASURES_FILE, path / MAPS_FILE, snapshot_of(path / MAPS_FILE)]
+        results += checkpoints_in(path)
+
+    if not force and config_path.exists():
+        with naming(config_path):
+            stored = TrainConfig(**training_settings(read_toml(config_path)))
+        changed = [name for name, value in asdict(config).items() if value != getattr(stored, name)]
+        if changed:
             raise OutputError(
-                f"{folder}: it holds a run with other settings ({', '.join(changed)}). "
-                "Use --force to replace it, or another folder."
+                f"it holds a run with other settings ({', '.join(changed)}).",
+                source=folder,
+                remedy="Use --force to replace it, or another folder.",
             )
-    elif not force and any(path.exists() for path in earlier):
+    elif not force and any(path.exists() for path in results):
         raise OutputError(
-            f"{folder}: it holds results of another run. Use --force to replace them, or another folder."
+            "it holds results of another run. Use --force to replace them, or another folder.", source=folder
         )
+
     with writing(folder):
-        for path in earlier if force else ():
-            path.unlink(missing_ok=True)
+        if force:
+            for path in results:
+                path.unlink(missing_ok=True)
         clear_leftovers(folder, STATE_FILE)
-        for seed in seeds:
-            clear_leftovers(seed)
-    if force or not settings.exists():
-        write_file(settings, config.to_toml())
+        for path in seed_folders:
+            clear_leftovers(path)
+    if force or not config_path.exists():
+        write_file(config_path, config.to_toml())
 
 
 def _resume(trainer: "Trainer", path: Path) -> None:
@@ -119,14 +125,16 @@ def _resume(trainer: "Trainer", path: Path) -> None:
         _log.info("%s: resuming after epoch %d.", path.parent, trainer.epoch)
 
 
-def _train_on(trainer: "Trainer", folder: Path, progress: Callable[["Trainer"], None] | None) -> None:
+def _train_remaining_epochs(
+    trainer: "Trainer", folder: Path, progress: Callable[["Trainer"], None] | None
+) -> None:
     saved_at = time.monotonic()
     if trainer.epoch == 0:
         _write_checkpoints(trainer, folder)
     while trainer.epoch < trainer.config.epochs and not trainer.diverged_at.all():
         trainer.train_epoch()
         _write_checkpoints(trainer, folder)
-        # Epochs since the last save are redone after a crash, to the same bytes.
+        # After a crash, the epochs since the last save are trained again, and give the same bytes.
         if time.monotonic() - saved_at > _SAVE_SECONDS:
             _save_state(trainer, folder)
             saved_at = time.monotonic()
@@ -143,19 +151,14 @@ def _write_checkpoints(trainer: "Trainer", folder: Path) -> None:
 
 
 def _save_state(trainer: "Trainer", folder: Path) -> None:
+    """Write each seed's log, and then the state from which the run resumes."""
     config = trainer.config
+    columns = ("epoch", "steps", *trainer.LOG_COLUMNS)
     for index, seed in enumerate(config.seeds):
-        values = trainer.log[: trainer.diverged_at[index] or trainer.epoch, index]
-        rows = (
-            {"epoch": epoch, "steps": epoch * config.steps * config.rollouts}
-            | {
-                name: float(f"{value:.7g}")
-                for name, value in zip(trainer.LOG_COLUMNS, row)
-                if not math.isnan(value)
-            }
-            for epoch, row in enumerate(values.tolist(), 1)
-        )
-        write_file(
-            seed_folder(folder, seed) / LOG_FILE, csv_text(rows, ("epoch", "steps", *trainer.LOG_COLUMNS))
-        )
+        last_epoch = trainer.diverged_at[index] or trainer.epoch
+        rows = []
+        for epoch, values in enumerate(trainer.log[:last_epoch, index].tolist(), 1):
+            rounded = [None if math.isnan(value) else float(f"{value:.7g}") for value in values]
+            rows.append([epoch, epoch * config.steps * config.rollouts, *rounded])
+        write_file(seed_folder(folder, seed) / LOG_FILE, csv_lines([columns, *rows]))
     write_file(folder / STATE_FILE, save(trainer.save(), {METADATA_KEY: json.dumps({"kind": "resume"})}))

@@ -1,1 +1,1 @@
-"""Experiments over many networks, and the verdicts on their findings."""
+"""Studies: experiments that train many networks, and test claims about them. Start at `study_runner.py`."""
