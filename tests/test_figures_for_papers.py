@@ -17,7 +17,7 @@ from fastregions.draw import animation, map_panels
 from fastregions.draw.basins import BASIN_COLORS, OTHER_COLORS
 from fastregions.draw.captions import distinct_names
 from fastregions.draw.figure_layout import new_figure, save_figure
-from fastregions.draw.palettes import CATEGORY_COLORS, LINE_COLORS
+from fastregions.draw.theme import CATEGORY_COLORS, LINE_COLORS
 from fastregions.episodes.known_environments import state_names
 
 

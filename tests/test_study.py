@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from support import random_policy
 
-from fastregions.train.config import parse_shape
-from fastregions.train.study.experiments import load_experiments
+from fastregions.train.config import TrainConfig, parse_shape
+from fastregions.train.study.experiments import load_experiments, run_name
 from fastregions.train.study.prediction import held_out_effects
 from fastregions.train.study.verdicts import judge, seed_effects
 
@@ -22,6 +22,12 @@ def test_parameter_counts_match_the_paper():
     ]
     assert counts == [[33, 37], [49, 49], [67, 77], [97, 97], [257, 249], [317, 319]]
     assert [random_policy(hidden).n_parameters for hidden in ([32, 2], [32, 2, 2])] == [165, 171]
+
+
+def test_folders_keep_the_names_that_released_studies_gave_them():
+    assert run_name(TrainConfig()) == "PointMass-v0_policy_2x16_value_2x64_26dd2827"
+    other = TrainConfig(env="CartPole-v1", policy="32,2", init="he", max_grad_norm=np.inf)
+    assert run_name(other) == "CartPole-v1_policy_32-2_value_2x64_d76a0879"
 
 
 def test_shared_configurations_are_one():
