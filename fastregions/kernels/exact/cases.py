@@ -134,7 +134,7 @@ def _clip(scratch: Array, n: int, cases: Cases, case: int, values: Array, height
 def _line_of(weights: Array, values: Array) -> Line:
     """The line on whose positive side a condition holds, for a piece with these values."""
     du = dv = 0.0
-    constant = weights[values.shape[1]]
+    constant = float(weights[values.shape[1]])
     tolerance = TOLERANCE * abs(constant)
     for column in range(values.shape[1]):
         du += weights[column] * values[U_SLOPE, column]
