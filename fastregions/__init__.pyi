@@ -5,7 +5,7 @@ from .control.loop import closed_loop as closed_loop
 from .draw.comparison_plots import plot_action_difference as plot_action_difference
 from .draw.comparison_plots import plot_area_distributions as plot_area_distributions
 from .draw.curves import plot_measure as plot_measure
-from .draw.maps import plot_map as plot_map
+from .draw.map_plot import plot_map as plot_map
 from .draw.portrait import plot_portrait as plot_portrait
 from .episodes.trajectories import Trajectories as Trajectories
 from .errors import DataError as DataError
@@ -34,7 +34,6 @@ from .notebook.dataframes import to_xarray as to_xarray
 from .policy.head import Head as Head
 from .policy.normalizer import Normalizer as Normalizer
 from .policy.policy import Policy as Policy
-from .regions.polygons import Polygons as Polygons
 from .regions.region_map import RegionMap as RegionMap
 from .space.box import Box as Box
 from .space.importance import rank_axes as rank_axes
@@ -42,4 +41,5 @@ from .space.window import Window as Window
 from .store.reader import MapFile as MapFile
 from .store.reader import open_maps as open_maps
 from .store.writer import save_maps as save_maps
+from .support.polygons import Polygons as Polygons
 from .version import __version__ as __version__

@@ -1,17 +1,17 @@
 """A control law as one C function that needs no library."""
 
 import re
+from dataclasses import replace
 from string import Template
-from typing import Any
 
 import numpy as np
 
 from ..errors import SettingsError
 from ..policy.head import squashed_range
-from ..regions.polygons import Polygons, unit_coordinates
 from ..regions.shared_corners import Welded, half_planes
 from ..space.window import Window, in_unit_square, square_plane
 from ..support.arrays import Array
+from ..support.polygons import Polygons
 from .law import ControlLaw
 
 _SOURCE = Template("""\
@@ -69,75 +69,80 @@ static double squash(double z)
 }
 
 """
-_LAW = """const double *law = laws + 3 * (piece * $n_actions + i);
+# A head that rescales can be exported if its formula is here, as a C function named `squash`.
+_SQUASHES = {"tanh": _TANH}
+_OUTPUT = """const double *law = laws + 3 * (piece * $n_actions + i);
         const double z = law[0] * state[0] + law[1] * state[1] + law[2];
         """
-_STATEMENTS = {
-    "discrete": "action[i] = (int)choices[piece * $n_actions + i];",
-    "tanh": _LAW
-    + "action[i] = middles[i] + halves[i] * squash(z > $clip ? $clip : z < -$clip ? -$clip : z);",
-    "affine": _LAW + "action[i] = z;",
-}
+_CHOSEN = "action[i] = (int)choices[piece * $n_actions + i];"
+_AFFINE = _OUTPUT + "action[i] = z;"
+_SQUASHED = (
+    _OUTPUT + "action[i] = middles[i] + halves[i] * squash(z > $clip ? $clip : z < -$clip ? -$clip : z);"
+)
 
 
-def c_source(law: ControlLaw, outlines: Welded, stem: str) -> str:
-    head, window, kept = law.policy.head, law.window, outlines.kept
+def c_source(law: ControlLaw, outlines: Welded, name: str) -> str:
+    head, window = law.policy.head, law.window
     if law.policy.state_dim != 2:
         raise SettingsError(
-            f"the map is a slice of states with {law.policy.state_dim} values, "
-            f"and a controller needs the full state. "
-            "Export it as JSON or npz."
+            f"the map is a slice of states with {law.policy.state_dim} values, and a controller needs the "
+            "full state. Export it as JSON or npz."
         )
-    if head.kind == "beta":
-        raise SettingsError("a beta head can't be written as C. Export it as JSON or npz.")
-    plane, side = square_plane(window), int(np.clip((len(kept) / 4) ** 0.5, 1, 256))
-    inverse = np.linalg.inv(plane[:2]) / 2
-    in_square = Polygons(
-        in_unit_square(outlines.polygons.vertices, window), outlines.polygons.offsets, outlines.polygons.areas
-    )
-    tables = {
-        "to_window": np.column_stack([inverse.T, 0.5 - plane[2] @ inverse]),
-        "edges": half_planes(in_square),
-    }
-    tables |= {"edge_starts": in_square.offsets} | _cell_tables(outlines.polygons, window, side)
+    if head.rescales and head.kind not in _SQUASHES:
+        raise SettingsError(f"a {head.kind} head can't be written as C. Export it as JSON or npz.")
+    n_pieces = len(outlines.kept)
+    side = int(np.clip((n_pieces / 4) ** 0.5, 1, 256))
+    tables = _edge_tables(outlines.polygons, window) | _cell_tables(outlines.polygons, window, side)
     if law.action is not None:
-        tables["choices"] = law.action[kept].reshape(len(kept), -1)
+        statement = _CHOSEN
+        tables["choices"] = law.action[outlines.kept].reshape(n_pieces, -1)
+        n_actions = tables["choices"].shape[1]
     else:
-        tables["laws"] = np.dstack([np.asarray(law.K), np.asarray(law.b)])[kept]
-    n_actions = tables.get("choices", tables.get("laws", kept)).shape[1]
-    if head.kind == "tanh":
+        statement = _AFFINE
+        tables["laws"] = np.dstack([np.asarray(law.K), np.asarray(law.b)])[outlines.kept]
+        n_actions = tables["laws"].shape[1]
+    if head.rescales:
+        statement = _SQUASHED
         low, high = (np.broadcast_to(bound, n_actions) for bound in squashed_range(head))
         tables |= {"middles": (low + high) / 2, "halves": (high - low) / 2}
-    facts: dict[str, Any] = {
-        "n_actions": n_actions,
-        "n_pieces": f"{len(kept):,}",
-        "side": side,
-        "clip": repr(head.mean_clip or 20.0),
-    }
-    statement = _STATEMENTS["discrete" if head.discrete else "tanh" if head.kind == "tanh" else "affine"]
     return _SOURCE.substitute(
-        facts,
-        name=re.sub(r"^(?![A-Za-z])", "law_", re.sub(r"[^A-Za-z0-9]", "_", stem)),
+        name=re.sub(r"^(?![A-Za-z])", "law_", re.sub(r"[^A-Za-z0-9]", "_", name)),
+        n_actions=n_actions,
+        n_pieces=f"{n_pieces:,}",
+        side=side,
         action_type="int" if head.discrete else "double",
         bounds=f"x {window.x[0]:g} .. {window.x[1]:g}, y {window.y[0]:g} .. {window.y[1]:g}",
         tables="".join(_table(*entry) for entry in tables.items()),
-        helper=_TANH * (head.kind == "tanh"),
-        statement=Template(statement).substitute(facts),
+        helper=_SQUASHES.get(head.kind, ""),
+        statement=Template(statement).substitute(n_actions=n_actions, clip=repr(head.mean_clip or 1e300)),
     )
+
+
+def _edge_tables(polygons: Polygons, window: Window) -> dict[str, Array]:
+    """The map from a state to the window's unit square, and each piece's edges there as half-planes."""
+    plane = square_plane(window)
+    inverse = np.linalg.inv(plane[:2]) / 2
+    in_square = replace(polygons, vertices=in_unit_square(polygons.vertices, window))
+    return {
+        "to_window": np.column_stack([inverse.T, 0.5 - plane[2] @ inverse]),
+        "edges": half_planes(in_square),
+        "edge_starts": polygons.offsets,
+    }
 
 
 def _cell_tables(polygons: Polygons, window: Window, side: int) -> dict[str, Array]:
-    """For each cell of a grid, the pieces whose bounding boxes reach into it."""
-    (left, right), (bottom, top) = (
-        [
-            np.clip((end.reduceat(shares, polygons.offsets[:-1]) + margin) * side, 0, side - 1).astype(int)
-            for end, margin in ((np.minimum, -1e-9), (np.maximum, 1e-9))
-        ]
-        for shares in unit_coordinates(polygons, window)
-    )
-    widths, counts = right - left + 1, (right - left + 1) * (top - bottom + 1)
+    """A uniform grid for point location: for each cell, the pieces whose bounding boxes reach into it."""
+    corners = in_unit_square(polygons.vertices, window)
+    lowest = np.minimum.reduceat(corners, polygons.offsets[:-1]) - 1e-9
+    highest = np.maximum.reduceat(corners, polygons.offsets[:-1]) + 1e-9
+    left, bottom = np.clip(lowest * side, 0, side - 1).astype(int).T
+    right, top = np.clip(highest * side, 0, side - 1).astype(int).T
+    widths = right - left + 1
+    counts = widths * (top - bottom + 1)
+    # One entry for each pair of a piece and a cell of its box.
     pieces = np.repeat(np.arange(len(polygons)), counts)
-    rows, columns = np.divmod(np.arange(len(pieces)) - (np.cumsum(counts) - counts)[pieces], widths[pieces])
+    place_in_box = np.arange(len(pieces)) - (np.cumsum(counts) - counts)[pieces]
+    rows, columns = np.divmod(place_in_box, widths[pieces])
     cells = (bottom[pieces] + rows) * side + left[pieces] + columns
     starts = np.r_[0, np.cumsum(np.bincount(cells, minlength=side * side))]
     return {"cell_starts": starts, "cell_pieces": pieces[np.argsort(cells, kind="stable")]}

@@ -1,4 +1,4 @@
-"""What a closed loop's dynamics may be given as, in one form."""
+"""Bring every way of giving a closed loop's dynamics into one form, `Dynamics`."""
 
 import json
 from collections.abc import Callable
@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..episodes.physics import PHYSICS, Transition
+from ..episodes.known_environments import PHYSICS
+from ..episodes.physics import Transition
 from ..errors import DataError, SettingsError, naming
-from ..loading.containers.files import read_bytes
+from ..loading.containers.file_formats import read_bytes
 from ..loading.containers.tensor_files import read_npz
 from ..loading.load import load_policy
 from ..policy.policy import Policy, action_width
@@ -20,18 +21,20 @@ from ..support.limits import MAX_CHECKPOINT_BYTES
 from ..support.text import decode_text
 
 USUAL_STEPS = 1000
-_FORMS = "(A, B), (A, B, c), a Policy, a function of (states, actions), an environment id, or None"
+_FORMS = "(A, B), (A, B, c), a Policy, a function of (states, actions), or an environment id"
 
 
 @dataclass(frozen=True)
 class Dynamics:
-    step: Callable[[Array, Array], Transition]  # of states, and of actions as the policy gives them
-    encode: Callable[[Array], Array] | None = None  # actions as (n, inputs), for a matrix or a network
-    matrix: Array | None = None  # [A, B, c], if they are affine
+    """Either `matrix` or `network` lets the loop be studied exactly."""
+
+    step: Callable[[Array, Array], Transition]  # It takes states, and actions as the policy gives them.
+    encode: Callable[[Array], Array] | None = None  # It turns actions into the matrix's or network's inputs.
+    matrix: Array | None = None  # [A, B, c], if the dynamics are affine
     network: Policy | None = None
     episode_steps: int = USUAL_STEPS
     goal: tuple[float, ...] | None = None
-    is_ours: bool = True
+    is_thread_safe: bool = True
 
 
 def dynamics_of(given: Any, policy: Policy) -> Dynamics:
@@ -40,24 +43,26 @@ def dynamics_of(given: Any, policy: Policy) -> Dynamics:
         if policy.head.discrete or action_width(policy) != size:
             raise SettingsError(
                 f"with no dynamics the policy must give the next state, of {size} values, but it gives "
-                f"{'a choice' if policy.head.discrete else action_width(policy)}. Give {_FORMS[:-9]}."
+                f"{'a choice' if policy.head.discrete else action_width(policy)}. Give {_FORMS}."
             )
         return _affine((np.zeros((size, size)), np.eye(size)), policy)
     if isinstance(given, str):
-        return _known(given, policy)
+        return _of_environment(given, policy)
     if isinstance(given, Policy):
         return _learned(given, policy)
     if isinstance(given, tuple | list) and len(given) in (2, 3):
         return _affine(given, policy)
     if not callable(given):
-        raise SettingsError(f"dynamics must be {_FORMS}; not a {type(given).__name__}.")
-    return Dynamics(lambda states, actions: _checked(given(states.copy(), actions), states), is_ours=False)
+        raise SettingsError(f"dynamics must be None, {_FORMS}; not a {type(given).__name__}.")
+    return Dynamics(
+        lambda states, actions: _as_transition(given(states.copy(), actions), states), is_thread_safe=False
+    )
 
 
 def _encoder(policy: Policy, n_inputs: int, what: str) -> Callable[[Array], Array]:
     """A choice is passed as its number, or one-hot if there is an input for each option."""
-    head, width = policy.head, action_width(policy)
-    counts = head.groups or (width,) if head.kind in ("argmax", "softmax") else ()
+    width = action_width(policy)
+    counts = policy.head.option_counts(policy.network.n_outputs) if policy.head.picks_option else ()
     if n_inputs == (len(counts) or width):
         return lambda actions: actions.reshape(len(actions), -1).astype(float)
     if counts and n_inputs == width:
@@ -69,16 +74,18 @@ def _encoder(policy: Policy, n_inputs: int, what: str) -> Callable[[Array], Arra
 
 def _affine(parts: Any, policy: Policy) -> Dynamics:
     size = policy.state_dim
-    a, b, c = (
-        real_array(each, name, error=SettingsError) for each, name in zip([*parts, np.zeros(size)], "ABc")
-    )
-    b = b[:, None] if b.ndim == 1 else b
+    a = real_array(parts[0], "A", error=SettingsError)
+    b = real_array(parts[1], "B", error=SettingsError)
+    c = real_array(parts[2], "c", error=SettingsError) if len(parts) == 3 else np.zeros(size)
+    if b.ndim == 1:
+        b = b[:, None]
     if a.shape != (size, size) or b.ndim != 2 or len(b) != size or c.size != size:
         raise SettingsError(
             f"states have {size} values, so A must be ({size}, {size}), B ({size}, actions) and c ({size},). "
             f"They are {a.shape}, {b.shape} and {c.shape}."
         )
-    encode, c = _encoder(policy, b.shape[1], "B has"), c.ravel()
+    encode = _encoder(policy, b.shape[1], "B has")
+    c = c.ravel()
     matrix = np.column_stack([a, b, c])
     return Dynamics(
         lambda states, actions: Transition(states @ a.T + encode(actions) @ b.T + c), encode, matrix
@@ -101,19 +108,15 @@ def _learned(network: Policy, policy: Policy) -> Dynamics:
     )
 
 
-def _known(env: str, policy: Policy) -> Dynamics:
+def _of_environment(env: str, policy: Policy) -> Dynamics:
     if (physics := PHYSICS.get(env)) is None:
         raise SettingsError(
-            f"the dynamics of '{env}' aren't known. Choose from {', '.join(PHYSICS)}; "
-            f"or give matrices, a network "
-            "or, in Python, a function of (states, actions)."
+            f"the dynamics of '{env}' aren't known. Choose from {', '.join(PHYSICS)}; or give matrices, a "
+            "network or, in Python, a function of (states, actions)."
         )
-    n_options = action_width(policy) if policy.head.discrete else 0
-    if (policy.state_dim, n_options, action_width(policy)) != (
-        physics.state_dim,
-        physics.n_options,
-        physics.n_options or 1,
-    ):
+    takes_choice = physics.n_options > 0
+    fits_action = policy.head.discrete == takes_choice and action_width(policy) == max(physics.n_options, 1)
+    if policy.state_dim != physics.state_dim or not fits_action:
         action = f"one of {physics.n_options} choices" if physics.n_options else "one continuous action"
         raise SettingsError(
             f"{env} has states of {physics.state_dim} values and takes {action}, "
@@ -127,45 +130,41 @@ def _known(env: str, policy: Policy) -> Dynamics:
     )
 
 
-def _checked(result: Any, states: Array) -> Transition:
-    """A user's function may give next states alone, or with rewards, or with rewards and ends."""
-    parts = [
-        np.asarray(part, float)
-        for part in (
-            result
-            if isinstance(result, tuple | list) and len(result) <= 3 and np.ndim(result[0]) == 2
-            else [result]
-        )
-    ]
-    shapes = [part.shape for part in parts]
-    if shapes != [states.shape, states.shape[:1], states.shape[:1]][: max(1, len(parts))]:
+def _as_transition(result: Any, states: Array) -> Transition:
+    """A user's function returns the next states, or a tuple of those, the rewards and perhaps the ends."""
+    has_parts = isinstance(result, tuple | list) and 1 <= len(result) <= 3 and np.ndim(result[0]) == 2
+    parts = [np.asarray(part, float) for part in (result if has_parts else [result])]
+    following, *per_state = parts
+    if following.shape != states.shape or any(part.shape != (len(states),) for part in per_state):
+        shapes = ", ".join(str(part.shape) for part in parts)
         raise SettingsError(
-            f"given states of shape {states.shape}, "
-            f"the dynamics returned {', '.join(map(str, shapes))}. Return the "
-            "next states in the same shape; or a tuple of those, "
-            "(n,) rewards and perhaps (n,) flags of the end."
+            f"given states of shape {states.shape}, the dynamics returned {shapes}. Return the next states "
+            "in the same shape; or a tuple of those, (n,) rewards and perhaps (n,) flags of the end."
         )
-    return Transition(parts[0], *parts[1:2], *(flags != 0 for flags in parts[2:]))
+    rewards = parts[1] if len(parts) > 1 else None
+    terminated = parts[2] != 0 if len(parts) > 2 else None
+    return Transition(following, rewards, terminated)
 
 
 def read_dynamics(path: Path, activation: str | None) -> Any:
-    """A and B, and perhaps c, from npz or JSON; else a network."""
+    """Read the matrices A, B and perhaps c from an npz or JSON file. Any other file holds a network."""
+    suffix = path.suffix.lower()
     with naming(path), raising(DataError):
-        data, named = read_bytes(path, MAX_CHECKPOINT_BYTES), {}
-        if path.suffix.lower() == ".npz":
-            named = read_npz(data, MAX_CHECKPOINT_BYTES)
-        elif path.suffix.lower() == ".json":
+        data = read_bytes(path, MAX_CHECKPOINT_BYTES)
+        if suffix == ".json":
             with parsing():
-                named = json.loads(decode_text(data))
-            named = named if isinstance(named, dict) else {}
-        matrices = {name.lower(): values for name, values in named.items()}
-        if "a" in matrices or path.suffix.lower() == ".json":
-            if not {"a", "b"} <= matrices.keys() <= {"a", "b", "c"} or len(matrices) < len(named):
-                raise DataError(
-                    f"it holds {', '.join(named) or 'no named matrix'}. It needs A and B, "
-                    f"and at most c besides."
-                )
-            return tuple(
-                real_array(matrices[name], name.upper(), error=DataError) for name in sorted(matrices)
-            )
+                content = json.loads(decode_text(data))
+            return _matrices(content if isinstance(content, dict) else {})
+        if suffix == ".npz":
+            arrays = read_npz(data, MAX_CHECKPOINT_BYTES)
+            if "A" in arrays or "a" in arrays:
+                return _matrices(arrays)
     return load_policy(path, activation)
+
+
+def _matrices(named: dict[str, Any]) -> tuple[Array, ...]:
+    names = sorted(named, key=str.lower)
+    if [name.lower() for name in names] not in (["a", "b"], ["a", "b", "c"]):
+        held = ", ".join(named) or "no named matrix"
+        raise DataError(f"it holds {held}. It needs A and B, and at most c besides.")
+    return tuple(real_array(named[name], name.upper(), error=DataError) for name in names)

@@ -1,241 +1,197 @@
-"""Every equilibrium of a piecewise-affine loop in a window, solved for piece by piece.
+"""Solve for every equilibrium of a piecewise-affine loop in a window.
 
-Positions are in the square [-1, 1]² that the window is scaled to.
+One step of the loop cuts the window into pieces, and is an affine map on each. That map's fixed points are
+the solutions of a 2×2 linear system, and those that lie in the piece are equilibria. Points here are in the
+square [-1, 1]², which the window is scaled to.
 """
 
 from collections.abc import Iterator
-from itertools import pairwise
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.exact.piece_driver import square_of, take
-from ..kernels.exact.polygon_stack import Pieces
-from ..regions.polygons import Polygons, next_corners, owners
+from ..kernels.exact.piece_driver import square_piece
+from ..space.window import square_plane
 from ..support.arrays import Array
-from .equilibrium import (
-    NO_POLES,
-    Equilibrium,
-    connected,
-    distances_to,
-    linear_verdict,
-    of_a_set,
-    poles_of,
-)
+from ..support.polygons import Polygons, owners, subset
+from .equilibrium import NO_POLES, Equilibrium, equilibrium_set, least_stable, linear_verdict, poles_of
 from .flow import Flow
-from .loop_step import Stepped, Stepper
+from .loop_step import Stepper
+from .plane_geometry import distances_to, touching_groups
+from .sliding_modes import ACROSS, NEAR, sliding_shapes
 
-_NEAR, _ROUNDING = 1e-9, 1e-12  # a distance, and an error of a piece's map
-_ACROSS = 1e-7  # a step to the other side of a boundary
-_RADII, _MOST_STEPS, _MOST_LOCAL_PIECES = (1e-4, 1e-6), 2000, 5000
-_SHRUNK = 0.99
+_ROUNDING = 1e-12  # the relative error of a piece's map
+_RADII = (1e-4, 1e-6)  # of the squares around an equilibrium in which its stability is studied
+_MOST_STEPS = 2000
+_MOST_LOCAL_PIECES = 5000
+_SHRUNK = 0.99  # A square has contracted once it lies within this share of its radius.
 
 
-class _Zeros(NamedTuple):
-    """Where one piece stays still."""
+class _FixedSet(NamedTuple):
+    """The fixed points within one piece."""
 
-    corners: Array  # one for a point, two for a segment, or a polygon's
+    corners: Array  # one for a point, two for a segment, or more for a polygon
     jacobian: Array
 
 
-class Solver:
-    def __init__(self, stepper: Stepper, flow: Flow, plane: Array) -> None:
-        self._stepper, self._flow, self._plane = stepper, flow, plane
-        self._inverse = np.linalg.inv(plane[:2])
+class EquilibriumSolver:
+    def __init__(self, stepper: Stepper, flow: Flow) -> None:
+        self._stepper = stepper
+        self._flow = flow
+        self._plane = square_plane(flow.window)  # A point (u, v) is the state (u, v, 1) @ plane.
+        self._inverse = np.linalg.inv(self._plane[:2])
+
+    def equilibria(self) -> list[Equilibrium]:
+        stepped = self._stepper.step(square_piece(self._plane))
+        fixed = [found for found in self._fixed_sets(stepped.pieces) if self._stays(found)]
+        still = [found.corners for found in fixed]
+        groups = touching_groups(still, ACROSS)
+        equilibria = [self._classify([fixed[index] for index in group]) for group in groups]
+        if self._flow.policy.head.discrete:
+            equilibria += self._sliding_equilibria(sliding_shapes(self._stepper, self._flow, stepped), still)
+        return equilibria
 
     def _states(self, points: Array) -> Array:
         return np.asarray(points @ self._plane[:2] + self._plane[2])
 
-    def _maps(self, pieces: Pieces) -> Array:
-        """(pieces, 3, 2): the next position in terms of (u, v, 1)."""
+    def _maps(self, pieces: Polygons) -> Array:
+        """Returns (pieces, 3, 2): on each piece, the next point is (u, v, 1) times this."""
         return np.asarray((pieces.values[:, :3] - [[0, 0], [0, 0], self._plane[2]]) @ self._inverse)
 
-    def _moves(self, pieces: Pieces) -> Array:
-        """How far each corner moves in a step."""
-        corners, maps = pieces.vertices[:, :2], self._maps(pieces)[owners(Polygons(*pieces[:3]))]
-        return np.asarray(np.einsum("vi,vij->vj", corners, maps[:, :2]) + maps[:, 2] - corners)
+    def _jacobians(self, pieces: Polygons) -> Array:
+        return self._maps(pieces)[:, :2].mT
 
-    def equilibria(self) -> list[Equilibrium]:
-        stepped = self._stepper.step(square_of(self._plane))
-        zeros = list(filter(self._is_reached, self._zeros(stepped.pieces)))
-        found = [
-            self._described([zeros[each] for each in group])
-            for group in _touching([z.corners for z in zeros])
-        ]
-        if self._flow.policy.head.discrete:
-            still = [each.corners for each in zeros]
-            shapes = [
-                shape
-                for shape in self._sliding(stepped)
-                if all(distances_to(other, shape.mean(axis=0)[None])[0] > 10 * _ACROSS for other in still)
-            ]
-            for group in _touching(shapes):
-                extent = tuple(self._states(shapes[each]) for each in group if len(shapes[each]) > 1)
-                state = self._states(shapes[group[0]].mean(axis=0))
-                found.append(Equilibrium(state, NO_POLES, None, "sliding", True, extent))
-        return found
+    def _next_corners(self, pieces: Polygons) -> Array:
+        """Where each corner of each piece lands."""
+        maps = self._maps(pieces)[owners(pieces)]
+        return np.asarray(np.einsum("vi,vij->vj", pieces.vertices, maps[:, :2]) + maps[:, 2])
 
-    def _is_reached(self, zeros: _Zeros) -> bool:
-        """On a decision boundary, the tie may go to an action that moves on."""
-        middle = (zeros.corners.mean(axis=0, keepdims=True) + 1) / 2
-        return not self._flow.policy.head.discrete or bool(abs(self._flow.moves(middle)).max() <= _ACROSS)
-
-    def _zeros(self, pieces: Pieces) -> Iterator[_Zeros]:
-        moves, maps, first = self._moves(pieces), self._maps(pieces), pieces.offsets[:-1]
+    def _fixed_sets(self, pieces: Polygons) -> Iterator[_FixedSet]:
+        maps = self._maps(pieces)
         errors = _ROUNDING * np.maximum(abs(maps).max(axis=1), 1 + abs(self._plane[2] @ self._inverse))
-        reach = errors + _NEAR * abs(maps[:, :2] - np.eye(2)).max(axis=1)
-        may_stop = (np.minimum.reduceat(moves, first) <= reach) & (
-            np.maximum.reduceat(moves, first) >= -reach
-        )
-        for piece in np.flatnonzero(may_stop.all(axis=1)).tolist():
-            corners = pieces.vertices[pieces.offsets[piece] : pieces.offsets[piece + 1], :2]
-            slopes, offset = (maps[piece, :2] - np.eye(2)) / errors[piece], maps[piece, 2] / errors[piece]
-            if len(still := _still_part(corners, slopes, offset)):
-                yield _Zeros(still, maps[piece, :2].T)
+        slack = errors + NEAR * abs(maps[:, :2] - np.eye(2)).max(axis=1)
+        # A piece can have a fixed point only if its corners' moves straddle zero along both axes.
+        moves = self._next_corners(pieces) - pieces.vertices
+        lowest = np.minimum.reduceat(moves, pieces.offsets[:-1])
+        highest = np.maximum.reduceat(moves, pieces.offsets[:-1])
+        for piece in np.flatnonzero(((lowest <= slack) & (highest >= -slack)).all(axis=1)).tolist():
+            slopes = (maps[piece, :2] - np.eye(2)) / errors[piece]
+            corners = _zeros_in(pieces[piece], slopes, maps[piece, 2] / errors[piece])
+            if len(corners):
+                yield _FixedSet(corners, maps[piece, :2].T)
 
-    def _described(self, group: list[_Zeros]) -> Equilibrium:
-        sets = [each for each in group if len(each.corners) > 1]
-        if sets:
-            parts, is_area = (
-                [self._states(each.corners) for each in sets],
-                any(len(each.corners) > 2 for each in sets),
-            )
-            return of_a_set(parts, [each.jacobian for each in sets], _ROUNDING, True, is_area)
+    def _stays(self, fixed: _FixedSet) -> bool:
+        """On a decision boundary, the tie may go to another action, which moves on."""
+        if not self._flow.policy.head.discrete:
+            return True
+        middle = (fixed.corners.mean(axis=0, keepdims=True) + 1) / 2
+        return bool(abs(self._flow.moves(middle)).max() <= ACROSS)
+
+    def _classify(self, group: list[_FixedSet]) -> Equilibrium:
+        extended = [fixed for fixed in group if len(fixed.corners) > 1]
+        if extended:
+            parts = [self._states(fixed.corners) for fixed in extended]
+            is_area = any(len(part) > 2 for part in parts)
+            jacobians = [fixed.jacobian for fixed in extended]
+            return equilibrium_set(parts, jacobians, _ROUNDING, exact=True, is_area=is_area)
         point = group[0].corners[0]
-        local = next(filter(None, (self._around(point, radius) for radius in _RADII)), None)
-        jacobians = [each.jacobian for each in group] if local is None else [*self._maps(local[1])[:, :2].mT]
-        worst = max(jacobians, key=lambda each: abs(poles_of(each)[0]))
-        stable, kind = None, "undecided"  # as it stays if the loop jumps here
-        if local and np.allclose(jacobians, worst, rtol=_ROUNDING, atol=_ROUNDING):
-            stable, kind = linear_verdict(worst, _ROUNDING)
-        elif local and self._repels(local[1]):
-            stable, kind = False, "unstable"
-        elif local and self._contracts(point, local[0]):
-            stable, kind = True, "stable"
-        return Equilibrium(self._states(point), poles_of(worst), stable, kind, True)
+        for radius in _RADII:
+            pieces = self._stepper.step(self._square_around(point, radius)).pieces
+            if self._all_fix(point, radius, pieces):
+                # These maps take the small square's coordinates. Rescaled, they have the loop's own slopes.
+                pieces = replace(pieces, values=pieces.values / [[radius], [radius], [1], [1]])
+                worst = least_stable(self._jacobians(pieces))
+                stable, kind = self._stability(point, radius, pieces, worst)
+                return Equilibrium(self._states(point), poles_of(worst), stable, kind, exact=True)
+        # The loop jumps here, so its Jacobians prove nothing.
+        worst = least_stable([fixed.jacobian for fixed in group])
+        return Equilibrium(self._states(point), poles_of(worst), None, "undecided", exact=True)
 
-    def _small_square(self, point: Array, radius: float) -> Pieces:
-        return square_of(np.vstack([radius * self._plane[:2], self._states(point)]))
+    def _stability(
+        self, point: Array, radius: float, pieces: Polygons, worst: Array
+    ) -> tuple[bool | None, str]:
+        if np.allclose(self._jacobians(pieces), worst, rtol=_ROUNDING, atol=_ROUNDING):
+            return linear_verdict(worst, _ROUNDING)
+        if self._repels(pieces):
+            return False, "unstable"
+        if self._contracts(point, radius):
+            return True, "stable"
+        return None, "undecided"
 
-    def _around(self, point: Array, radius: float) -> tuple[float, Pieces] | None:
-        """A step on a small square, if all its pieces keep the point still.
+    def _square_around(self, point: Array, radius: float) -> Polygons:
+        return square_piece(np.vstack([radius * self._plane[:2], self._states(point)]))
 
-        Their maps are scaled to the whole.
-        """
-        pieces = self._stepper.step(self._small_square(point, radius)).pieces
-        if not self._all_fix(point, radius, pieces):
-            return None
-        return radius, pieces._replace(values=pieces.values / [[radius], [radius], [1], [1]])
-
-    def _all_fix(self, point: Array, radius: float, pieces: Pieces) -> bool:
+    def _all_fix(self, point: Array, radius: float, pieces: Polygons) -> bool:
+        """Whether the map of every piece of the square around `point` leaves that point where it is."""
         return bool(abs(self._maps(pieces)[:, 2] - point).max() <= 1e-5 * radius)
 
-    def _repels(self, local: Pieces) -> bool:
-        """Whether a ray from it stays in one piece, and is stretched."""
-        for piece, jacobian in enumerate(self._maps(local)[:, :2].mT):
-            corners = local.vertices[local.offsets[piece] : local.offsets[piece + 1], :2]
-            for pole, direction in zip((found := np.linalg.eig(jacobian)).eigenvalues, found.eigenvectors.T):
-                if pole.imag == 0 and pole.real > 1 + _ROUNDING**0.5:
-                    rays = np.outer([0.5, -0.5], direction.real)
-                    if distances_to(corners, rays).min() < _NEAR:
-                        return True
+    def _repels(self, pieces: Polygons) -> bool:
+        """Whether some piece holds an eigenvector of its own map that is stretched, and so escapes."""
+        for piece, jacobian in enumerate(self._jacobians(pieces)):
+            poles, directions = np.linalg.eig(jacobian)
+            for pole, direction in zip(poles, directions.T):
+                is_stretched = pole.imag == 0 and pole.real > 1 + _ROUNDING**0.5
+                rays = np.outer([0.5, -0.5], direction.real)
+                if is_stretched and distances_to(pieces[piece], rays).min() < NEAR:
+                    return True
         return False
 
     def _contracts(self, point: Array, radius: float) -> bool:
-        """Near the point the loop scales with the distance, so it is stable if each part of a square around
-        it lands well inside that square after some number of steps.
+        """Whether every part of a square around the point lands well inside it, after some number of steps.
+
+        Near the point the loop is positively homogeneous, so that proves stability.
         """
         radius /= 16  # room for the states to overshoot
-        pieces = self._small_square(point, radius)
+        pieces = self._square_around(point, radius)
         for _ in range(_MOST_STEPS):
             pieces = self._stepper.step(pieces).pieces
-            if len(pieces.areas) > _MOST_LOCAL_PIECES or not self._all_fix(point, radius, pieces):
+            if len(pieces) > _MOST_LOCAL_PIECES or not self._all_fix(point, radius, pieces):
                 return False
-            distances = abs(self._moves(pieces) + pieces.vertices[:, :2] - point).max(axis=1) / radius
+            distances = abs(self._next_corners(pieces) - point).max(axis=1) / radius
             farthest = np.maximum.reduceat(distances, pieces.offsets[:-1])
             if not _SHRUNK < farthest.max() < 1e6:
                 return bool(farthest.max() <= _SHRUNK)
-            pieces = take(pieces, np.flatnonzero(farthest > _SHRUNK))
+            pieces = subset(pieces, np.flatnonzero(farthest > _SHRUNK))
         return False
 
-    def _sliding(self, stepped: Stepped) -> Iterator[Array]:
-        """Points and segments of decision boundaries at which the actions on their sides cancel out."""
-        pieces, choices = stepped.pieces, stepped.cases
-        identity = square_of(self._plane).values
-        for choice in np.unique(choices, axis=0) if self._flow.dynamics.network else ():
-            # Cut until the motion under every action is affine on each piece.
-            count = len(pieces.areas)
-            actions = self._stepper.constant(np.tile(choice, (count, 1)))
-            pieces, parents = self._stepper.move(pieces, np.repeat(identity, count, axis=0), actions)
-            choices = choices[parents]
-        outlines = Polygons(*pieces[:3])
-        starts, own = pieces.vertices[:, :2], choices[owners(outlines)]
-        sides = starts[next_corners(outlines)] - starts
-        outward = sides @ [[0, -1], [1, 0]] / np.maximum(np.linalg.norm(sides, axis=1), 1e-300)[:, None]
-        other = self._flow.actions((starts + sides / 2 + _ACROSS * outward + 1) / 2).reshape(own.shape)
-        for edge in np.flatnonzero((own != other).any(axis=1)).tolist():
-            ends = np.array([starts[edge], starts[edge] + sides[edge]])
-            here, there = (
-                self._flow.under((ends + 1) / 2, np.tile(each[edge], (2, 1))) for each in (own, other)
-            )
-            for shape in (*_parallel(ends, here, there, outward[edge]), ends[:1]):
-                if self._flow.slides_at((shape.mean(axis=0) + 1) / 2, _ACROSS / 2, _ACROSS):
-                    yield shape
-
-
-def _still_part(corners: Array, slopes: Array, offset: Array) -> Array:
-    """The corners of the part of a polygon where `point @ slopes + offset` is zero, to within 1."""
-    along, sizes, onto = np.linalg.svd(slopes)
-    if sizes[1] > 1:
-        point = np.linalg.solve(slopes.T, -offset)[None]
-        return point if distances_to(corners, point)[0] <= _NEAR else point[:0]
-    if sizes[0] <= 1:
-        return corners if abs(offset).max() <= 1 else corners[:0]
-    if abs(offset @ onto[1]) > 1:
-        return corners[:0]
-    heights = corners @ along[:, 0] + offset @ onto[0] / sizes[0]
-    following, later = np.roll(corners, -1, axis=0), np.roll(heights, -1)
-    crosses = (heights * later < 0) & (np.minimum(abs(heights), abs(later)) > _NEAR)
-    shares = heights[crosses] / (heights - later)[crosses]
-    points = np.r_[
-        corners[abs(heights) <= _NEAR], corners[crosses] + shares[:, None] * (following - corners)[crosses]
-    ]
-    if not len(points):
-        return corners[:0]
-    ends = points[np.argsort(points @ along[:, 1])[[0, -1]]]
-    return np.asarray(ends if np.linalg.norm(ends[1] - ends[0]) > 10 * _NEAR else ends[:1])
-
-
-def _parallel(ends: Array, here: Array, there: Array, outward: Array) -> Iterator[Array]:
-    """Where on an edge two motions, given at its ends, are parallel. A span ends where one turns."""
-    (u, v), (other_u, other_v) = (
-        [np.array([each[1] - each[0], each[0]]) for each in moves.T] for moves in (here, there)
-    )
-    cross = np.convolve(u, other_v) - np.convolve(v, other_u)
-    size = np.convolve(abs(u), abs(other_v)).max() + np.convolve(abs(v), abs(other_u)).max()
-    cross[abs(cross) <= _NEAR * size] = 0.0
-    pressing = np.array([here @ outward, -there @ outward])  # at both ends
-    if cross.any():
-        shares = [
-            root.real for root in np.roots(cross) if root.imag == 0 and -_NEAR <= root.real <= 1 + _NEAR
+    def _sliding_equilibria(self, candidates: Iterator[Array], still: list[Array]) -> Iterator[Equilibrium]:
+        """One for each connected group of candidates that isn't an ordinary equilibrium already."""
+        shapes = [
+            shape
+            for shape in candidates
+            if all(distances_to(fixed, shape.mean(axis=0)[None])[0] > 10 * ACROSS for fixed in still)
         ]
-        spans = [[share] for share in shares]
-    else:
-        turns = [float(first / (first - last)) for first, last in pressing if first * last < 0]
-        spans = [list(span) for span in pairwise(sorted([0.0, 1.0, *turns]))]
-    return (ends[0] + np.outer(span, ends[1] - ends[0]) for span in spans)
+        for group in touching_groups(shapes, ACROSS):
+            state = self._states(shapes[group[0]].mean(axis=0))
+            extent = tuple(self._states(shapes[index]) for index in group if len(shapes[index]) > 1)
+            yield Equilibrium(state, NO_POLES, None, "sliding", exact=True, extent=extent)
 
 
-def _touching(shapes: list[Array]) -> list[list[int]]:
-    if not shapes:
-        return []
-    corners, owner = np.concatenate(shapes), np.repeat(np.arange(len(shapes)), list(map(len, shapes)))
-    links: list[set[int]] = [set() for _ in shapes]
-    for index, shape in enumerate(shapes):
-        is_close = ((corners > shape.min(axis=0) - _ACROSS) & (corners < shape.max(axis=0) + _ACROSS)).all(
-            axis=1
-        )
-        for other in owner[is_close][distances_to(shape, corners[is_close]) <= _ACROSS].tolist():
-            links[index].add(other)
-            links[other].add(index)
-    return connected(len(shapes), lambda index: sorted(links[index]))
+def _zeros_in(corners: Array, slopes: Array, offset: Array) -> Array:
+    """The corners of the part of a polygon where `point @ slopes + offset` is zero.
+
+    The map is scaled so that its rounding error is 1. Its rank says whether the zeros are a point, a line or
+    everything.
+    """
+    nothing = np.zeros((0, 2))
+    directions, singular_values, images = np.linalg.svd(slopes)
+    if singular_values[1] > 1:
+        point = np.linalg.solve(slopes.T, -offset)[None]
+        return point if distances_to(corners, point)[0] <= NEAR else nothing
+    if singular_values[0] <= 1:
+        return corners if abs(offset).max() <= 1 else nothing
+    if abs(offset @ images[1]) > 1:
+        return nothing
+
+    # The zeros are a line. Find where it meets the polygon's outline.
+    heights = corners @ directions[:, 0] + offset @ images[0] / singular_values[0]
+    next_heights = np.roll(heights, -1)
+    sides = np.roll(corners, -1, axis=0) - corners
+    crosses = (heights * next_heights < 0) & (np.minimum(abs(heights), abs(next_heights)) > NEAR)
+    shares = heights[crosses] / (heights - next_heights)[crosses]
+    points = np.vstack([corners[abs(heights) <= NEAR], corners[crosses] + shares[:, None] * sides[crosses]])
+    if not len(points):
+        return nothing
+    ends = points[np.argsort(points @ directions[:, 1])[[0, -1]]]
+    return np.asarray(ends if np.linalg.norm(ends[1] - ends[0]) > 10 * NEAR else ends[:1])

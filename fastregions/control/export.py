@@ -3,6 +3,7 @@
 import io
 import json
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,6 @@ from ..support.atomic import claim, refuse_existing, write_file
 from .c_source import c_source
 from .law import ControlLaw, piece_columns, piece_rows
 
-SUFFIXES = (".json", ".npz", ".geojson", ".c")
-
 
 def export_law(law: ControlLaw, path: str | os.PathLike[str], *, force: bool = False) -> None:
     """Write a control law. docs/control.md gives the layouts.
@@ -27,24 +26,20 @@ def export_law(law: ControlLaw, path: str | os.PathLike[str], *, force: bool = F
         force: Replace the file if it exists.
     """
     path = Path(path)
-    if not isinstance(law, ControlLaw) or (suffix := path.suffix.lower()) not in SUFFIXES:
+    if not isinstance(law, ControlLaw) or path.suffix.lower() not in _WRITERS:
         raise SettingsError(
-            f"export_law takes the result of control_law, and a path that ends in {', '.join(SUFFIXES)}."
+            f"export_law takes the result of control_law, and a path that ends in {', '.join(_WRITERS)}."
         )
     with claim(path):
         refuse_existing(path, force)
-        outlines = welded(law.polygons, law.window)
-        if suffix == ".c":
-            write_file(path, c_source(law, outlines, path.stem))
-        else:
-            write_file(
-                path, (_npz if suffix == ".npz" else _json if suffix == ".json" else _geojson)(law, outlines)
-            )
+        write = _WRITERS[path.suffix.lower()]
+        write_file(path, write(law, welded(law.polygons, law.window), path.stem))
 
 
 def _facts(law: ControlLaw) -> dict[str, Any]:
     """What the pieces share."""
-    (origin, basis), head = law.window.plane(), law.policy.head
+    origin, basis = law.window.plane()
+    head = law.policy.head
     facts = {
         "x": law.window.x,
         "y": law.window.y,
@@ -52,24 +47,25 @@ def _facts(law: ControlLaw) -> dict[str, Any]:
         "basis": basis.tolist(),
         "head": head.kind,
     }
-    if head.kind in ("tanh", "beta"):
+    if head.rescales:
         low, high = squashed_range(head)
         facts |= {"low": low.tolist(), "high": high.tolist(), "mean_clip": head.mean_clip}
     return {name: value for name, value in facts.items() if value is not None}
 
 
-def _json(law: ControlLaw, outlines: Welded) -> str:
+def _json(law: ControlLaw, outlines: Welded, name: str) -> str:
     planes = np.split(half_planes(outlines.polygons), outlines.polygons.offsets[1:-1])
-    pieces = [
-        {"H": own[:, :2].tolist(), "h": own[:, 2].tolist(), "vertices": outlines.polygons[piece].tolist()}
-        | row
-        for piece, (own, row) in enumerate(zip(planes, piece_rows(law, outlines.kept)))
-    ]
+    pieces = []
+    for piece, row in enumerate(piece_rows(law, outlines.kept)):
+        normals, limits = planes[piece][:, :2], planes[piece][:, 2]
+        vertices = outlines.polygons[piece]
+        pieces.append({"H": normals.tolist(), "h": limits.tolist(), "vertices": vertices.tolist()} | row)
     return json.dumps(_facts(law) | {"pieces": pieces}) + "\n"
 
 
-def _npz(law: ControlLaw, outlines: Welded) -> bytes:
-    planes, polygons, file = half_planes(outlines.polygons), outlines.polygons, io.BytesIO()
+def _npz(law: ControlLaw, outlines: Welded, name: str) -> bytes:
+    polygons = outlines.polygons
+    planes = half_planes(polygons)
     edges = {
         "H": planes[:, :2],
         "h": planes[:, 2],
@@ -77,9 +73,19 @@ def _npz(law: ControlLaw, outlines: Welded) -> bytes:
         "offsets": polygons.offsets,
     }
     arrays: dict[str, Any] = _facts(law) | edges | piece_columns(law, outlines.kept)
+    file = io.BytesIO()
     np.savez_compressed(file, **arrays)
     return file.getvalue()
 
 
-def _geojson(law: ControlLaw, outlines: Welded) -> str:
+def _geojson(law: ControlLaw, outlines: Welded, name: str) -> str:
     return json.dumps(feature_collection(outlines.polygons, piece_rows(law, outlines.kept))) + "\n"
+
+
+# Each takes the law, its pieces' outlines, and the file's name without its suffix.
+_WRITERS: dict[str, Callable[[ControlLaw, Welded, str], str | bytes]] = {
+    ".json": _json,
+    ".npz": _npz,
+    ".geojson": _geojson,
+    ".c": c_source,
+}

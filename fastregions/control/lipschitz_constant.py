@@ -1,4 +1,4 @@
-"""The Lipschitz constant of a policy's action."""
+"""The Lipschitz constant of a policy's action: the greatest induced norm of its Jacobian over all regions."""
 
 import logging
 from dataclasses import replace
@@ -11,14 +11,14 @@ import numpy as np
 from ..errors import PolicyError, SettingsError
 from ..mapping.box_regions import box_worker, within_limits
 from ..policy.activations import Activation
-from ..policy.head import action_slopes, saturation_limits
+from ..policy.head import action_slopes, clip_limits
 from ..policy.network import Step, Term
 from ..policy.policy import Policy, require_policy
-from ..regions.polygons import owners
 from ..space.box import Box, half_sides, states_in
 from ..space.window import Window
 from ..support.arrays import Array
 from ..support.limits import MAX_REGIONS
+from ..support.polygons import owners
 from ..support.progress import unwatched
 from ..support.threads import thread_count
 from .law import ControlLaw, law_on
@@ -29,7 +29,8 @@ _log = logging.getLogger("fastregions")
 class Lipschitz(float):
     """A Lipschitz constant.
 
-    It is reached at `state`, unless it `is_bound`: then that is where its terms are.
+    `state` is where the largest gain occurs. If `is_bound` is true, the value is only an upper bound, and
+    `state` is where that bound is largest.
     """
 
     state: Array
@@ -37,9 +38,9 @@ class Lipschitz(float):
 
     @classmethod
     def at(cls, value: float, state: Array, is_bound: bool) -> "Lipschitz":
-        made = cls(value)
-        made.state, made.is_bound = state, is_bound
-        return made
+        constant = cls(value)
+        constant.state, constant.is_bound = state, is_bound
+        return constant
 
 
 def lipschitz(
@@ -52,8 +53,8 @@ def lipschitz(
 ) -> float:
     """The most that the deterministic action changes for a change of state, in a window or a box.
 
-    It is exact, but for several actions under a tanh head in norm 1 or 2. That is an upper bound, with a
-    warning.
+    It is exact, with one exception. For several actions under a tanh head, in norm 1 or 2, it is an upper
+    bound, and a warning says so.
 
     Args:
         policy: A piecewise-linear policy with continuous actions.
@@ -66,27 +67,26 @@ def lipschitz(
         A float, whose `state` is where it is reached and whose `is_bound` says if it is only a bound.
     """
     require_policy(policy)
-    require_continuous(policy, norm)
+    _require_slope(policy, norm)
     if isinstance(window, Box):
-        return warned_if_bound(_steepest_in_box(policy, window, norm, thread_count(threads), max_regions))
+        return _warn_if_bound(_steepest_in_box(policy, window, norm, thread_count(threads), max_regions))
     if not isinstance(window, Window):
         raise SettingsError("lipschitz takes a Window, such as Window(x=(-1, 1), y=(-1, 1)), or a Box.")
-    return warned_if_bound(steepest_piece(law_on(policy, window, threads, max_regions), norm))
+    return _warn_if_bound(steepest_piece(law_on(policy, window, threads, max_regions), norm))
 
 
-def require_continuous(policy: Policy, norm: Any) -> None:
+def _require_slope(policy: Policy, norm: Any) -> None:
     if isinstance(norm, bool) or norm not in (1, 2, np.inf):
         raise SettingsError(f"norm must be 1, 2 or np.inf, not {norm!r}.")
-    if policy.head.discrete or policy.head.kind == "beta":
+    if policy.head.rule.slope is None:
+        reason = "jumps" if policy.head.discrete else "depends on several outputs"
         raise PolicyError(
-            f"the action of its {policy.head.kind} head "
-            f"{'jumps' if policy.head.discrete else 'is a ratio'}, so it has "
-            "no exact Lipschitz constant. For that of its output, "
-            "use dataclasses.replace(policy, head=Head())."
+            f"the action of its {policy.head.kind} head {reason}, so it has no exact Lipschitz constant. "
+            "For that of its output, use dataclasses.replace(policy, head=Head())."
         )
 
 
-def warned_if_bound(found: Lipschitz) -> Lipschitz:
+def _warn_if_bound(found: Lipschitz) -> Lipschitz:
     if found.is_bound:
         _log.warning(
             "Several actions pass through tanh, so %.6g is an upper bound on the Lipschitz constant.", found
@@ -96,29 +96,28 @@ def warned_if_bound(found: Lipschitz) -> Lipschitz:
 
 def steepest_piece(law: ControlLaw, norm: float) -> Lipschitz:
     gains, polygons = np.asarray(law.K), law.polygons
-    states, owner = law.window.states(polygons.vertices), owners(polygons)
+    states = law.window.states(polygons.vertices)
+    owner = owners(polygons)
     outputs = np.einsum("vad,vd->va", gains[owner], states) + np.asarray(law.b)[owner]
-    low, high = (each.reduceat(outputs, polygons.offsets[:-1]) for each in (np.minimum, np.maximum))
-    gains = gains * steepest_slopes(law.policy, low, high)[:, :, None]
-    norms = norms_along(gains, law.window.plane()[1], norm)
+    low = np.minimum.reduceat(outputs, polygons.offsets[:-1])
+    high = np.maximum.reduceat(outputs, polygons.offsets[:-1])
+    gains = gains * _steepest_slopes(law.policy, low, high)[:, :, None]
+    norms = _norms_along(gains, law.window.plane()[1], norm)
     piece = int(norms.argmax())
-    corners = slice(polygons.offsets[piece], polygons.offsets[piece + 1])
-    return located(law.policy, float(norms[piece]), gains[piece], states[corners], outputs[corners], norm)
+    corners = owner == piece
+    return _with_state(law.policy, float(norms[piece]), gains[piece], states[corners], outputs[corners], norm)
 
 
 def _with_clip_inside(policy: Policy) -> Policy:
     """A policy whose network ends in the head's clip, so that its regions are cut by that too."""
-    head, network = policy.head, policy.network
-    reach = head.mean_clip or np.inf
-    low, high = (-reach, reach) if head.kind == "tanh" else saturation_limits(head)
+    network = policy.network
+    low, high = clip_limits(policy.head)
     if not np.isfinite([np.max(low), np.min(high)]).any():
         return policy
     limits = (np.broadcast_to(limit, network.n_outputs) for limit in (low, high))
     clip = replace(network.steps[-1], activation=Activation.of("hardtanh", *limits))
     output = Step((Term(len(network.steps), None),), np.zeros(network.n_outputs))
-    return Policy(
-        network=replace(network, steps=(*network.steps[:-1], clip, output)), normalizer=policy.normalizer
-    )
+    return Policy(replace(network, steps=(*network.steps[:-1], clip, output)), policy.normalizer)
 
 
 def _steepest_in_box(policy: Policy, box: Box, norm: float, threads: int, max_regions: int) -> Lipschitz:
@@ -133,42 +132,39 @@ def _steepest_in_box(policy: Policy, box: Box, norm: float, threads: int, max_re
         gains = (
             values[..., :-2]
             / half_sides(box)
-            * steepest_slopes(policy, values[..., -2], values[..., -1])[..., None]
+            * _steepest_slopes(policy, values[..., -2], values[..., -1])[..., None]
         )
-        norms = norms_along(gains, np.eye(worker.size), norm)
+        norms = _norms_along(gains, np.eye(worker.size), norm)
         best.append(
             (float(norms.max()), listing.patterns[norms.argmax()].tolist(), gains[norms.argmax()].copy())
         )
     value, pattern, gains = max(best, key=lambda entry: entry[:2])
     corners = states_in(box, worker.cell(np.array(pattern, np.uint8)).corners)
-    return located(policy, value, gains, corners, clipped.output(corners), norm)
+    return _with_state(policy, value, gains, corners, clipped.output(corners), norm)
 
 
-def steepest_slopes(policy: Policy, low: Array, high: Array) -> Array:
-    """The head's greatest slope on outputs between these. A clip is in the pieces' own gains already."""
-    return (
-        action_slopes(policy.head, np.clip(0.0, low, high))
-        if policy.head.kind == "tanh"
-        else np.ones(low.shape)
-    )
+def _steepest_slopes(policy: Policy, low: Array, high: Array) -> Array:
+    """The head's greatest slope for outputs from `low` to `high`. A clip is already in the pieces' gains."""
+    if not policy.head.rescales:
+        return np.ones(low.shape)
+    return action_slopes(policy.head, np.clip(0.0, low, high))
 
 
-def located(
+def _with_state(
     policy: Policy, value: float, gains: Array, corners: Array, outputs: Array, norm: float
 ) -> Lipschitz:
-    """With a state of the steepest piece: its middle, or where its steepest action is
-    nearest to tanh's centre.
-    """
-    if policy.head.kind != "tanh":
-        return Lipschitz.at(value, corners.mean(axis=0), False)
-    own = outputs[:, abs(gains).sum(axis=1).argmax()]
-    lowest, highest = own.argmin(), own.argmax()
-    share = np.clip(own[lowest] / (own[lowest] - own[highest]), 0, 1) if own[lowest] < own[highest] else 0.5
+    """Add a state of the steepest piece, which has these `corners`, and these `outputs` at them."""
+    if not policy.head.rescales:
+        return Lipschitz.at(value, corners.mean(axis=0), is_bound=False)
+    # The head is steepest at 0, so take the state where the steepest action's output is nearest to that.
+    output = outputs[:, abs(gains).sum(axis=1).argmax()]
+    lowest, highest = output.argmin(), output.argmax()
+    share = np.clip(-output.min() / np.ptp(output), 0, 1) if np.ptp(output) > 0 else 0.5
     state = corners[lowest] + share * (corners[highest] - corners[lowest])
-    return Lipschitz.at(value, state, len(gains) > 1 and norm != np.inf)
+    return Lipschitz.at(value, state, is_bound=len(gains) > 1 and norm != np.inf)
 
 
-def norms_along(gains: Array, basis: Array, norm: float) -> Array:
+def _norms_along(gains: Array, basis: Array, norm: float) -> Array:
     """The induced norm of each (actions, state_dim) matrix, for changes in the span of `basis`."""
     moving = basis.any(axis=0)
     gains, basis = gains[:, :, moving], basis[:, moving]

@@ -7,46 +7,50 @@ from typing import Any
 import numpy as np
 
 from ..errors import PolicyError, SettingsError
-from ..kernels.exact.piece_driver import in_window, square_of
 from ..kernels.stack_layout import stacked
 from ..mapping.planes import window_plane
 from ..mapping.precision import require_cuttable
 from ..mapping.request import grid_size
 from ..policy.policy import Policy, require_policy
-from ..regions.polygons import Polygons
-from ..space.choice import WindowRequest, choose_window
-from ..space.window import Window, curved_surface, lies_on, require_fit, square_plane
+from ..space.window import Window, curved_surface, lies_on, require_fit
+from ..space.window_choice import choose_window
+from ..space.window_request import WindowRequest
 from ..support.arrays import Array, real_array
 from ..support.limits import MAX_PIECES, MAX_STEPS
 from ..support.option_tables import checked_number
+from ..support.polygons import Polygons
 from ..support.progress import Progress, unwatched
 from ..support.threads import thread_count
 from .dynamics import dynamics_of
 from .equilibrium import Equilibrium
 from .equilibrium_search import search
-from .equilibrium_solver import Solver
+from .equilibrium_solver import EquilibriumSolver
 from .flow import Flow
 from .loop_step import Stepper, is_piecewise_affine
 from .outcomes import Outcomes, simulate
-from .reachable_sets import Reacher, convex_corners, hopeful_states, warn_of_ties
+from .reachable_sets import states_reaching
 
 
 class ClosedLoop:
     """A policy's deterministic action fed to dynamics, on a window. Get one from `closed_loop`.
 
     Attributes:
-        policy, window: What was closed, and where it is studied.
+        policy, window: The policy in the loop, and the window in which the loop is studied.
         exact: Whether the loop is piecewise affine, so that its equilibria are solved for and `reaching`
             works.
     """
 
     def __init__(self, flow: Flow, threads: int, max_pieces: int) -> None:
-        self.policy, self.window, self.flow = flow.policy, flow.window, flow
-        self._threads, self._max_pieces, dynamics = threads, max_pieces, flow.dynamics
-        is_known = dynamics.matrix is not None or (
-            dynamics.network is not None and is_piecewise_affine(dynamics.network)
+        self.flow = flow
+        self.policy = flow.policy
+        self.window = flow.window
+        self._threads = threads
+        self._max_pieces = max_pieces
+        network = flow.dynamics.network
+        has_exact_dynamics = is_piecewise_affine(network) if network else flow.dynamics.matrix is not None
+        self.exact = (
+            has_exact_dynamics and is_piecewise_affine(self.policy) and not curved_surface(self.window)
         )
-        self.exact = is_known and is_piecewise_affine(self.policy) and not curved_surface(self.window)
 
     @cached_property
     def _stepper(self) -> Stepper:
@@ -56,16 +60,12 @@ class ClosedLoop:
 
     @cached_property
     def equilibria(self) -> list[Equilibrium]:
-        """Those in the window, from left to right.
+        """The equilibria in the window, from left to right.
 
         Each has `state`, `eigenvalues`, `stable`, `kind` and `exact`.
         """
-        found = (
-            Solver(self._stepper, self.flow, square_plane(self.window)).equilibria()
-            if self.exact
-            else search(self.flow)
-        )
-        return sorted(found, key=lambda each: self.window.project(each.state[None])[0].tolist())
+        found = EquilibriumSolver(self._stepper, self.flow).equilibria() if self.exact else search(self.flow)
+        return sorted(found, key=lambda equilibrium: self.window.project(equilibrium.state[None])[0].tolist())
 
     def step(self, states: Any) -> Array:
         """Returns the (n, state_dim) states that follow (n, state_dim) `states`."""
@@ -88,11 +88,7 @@ class ClosedLoop:
                 "piecewise-linear policy without tanh, and a flat window. Use `simulate` for any other."
             )
         steps = checked_number("steps", steps, 0, MAX_STEPS)
-        corners, start = convex_corners(corners), square_of(square_plane(self.window))
-        hopeful = hopeful_states(self.policy, self.flow.dynamics, corners, steps)
-        pieces = Reacher(self._stepper, hopeful, self._max_pieces).reach(start, self._threads, progress)
-        warn_of_ties(pieces, corners)
-        return in_window(pieces, self.window)
+        return states_reaching(self._stepper, self.window, corners, steps, self._threads, progress)
 
     def simulate(
         self,
@@ -107,21 +103,19 @@ class ClosedLoop:
         Args:
             resolution: Pixels a side, or (width, height).
             steps: By default, the environment's episode, or 1,000.
-            radius: How near counts as settled, with each value of the state in units of its range on the
-                window.
+            radius: A state within this distance of where it ends counts as settled. Each value of the state
+                is measured in units of its range on the window.
             progress: Called with the share that is done.
 
         Returns:
             `Outcomes`, with the grids `basin`, `time`, `returns` and `end`, and the basins' `shares`.
         """
-        steps = (
-            self.flow.dynamics.episode_steps
-            if steps is None
-            else checked_number("steps", steps, 1, MAX_STEPS)
-        )
-        radius, size = checked_number("radius", radius, 0, 1, whole=False), grid_size(resolution) or (1, 1)
-        # A user's function may not be safe on several threads.
-        threads = self._threads if self.flow.dynamics.is_ours else 1
+        if steps is None:
+            steps = self.flow.dynamics.episode_steps
+        steps = checked_number("steps", steps, 1, MAX_STEPS)
+        radius = checked_number("radius", radius, 0, 1, whole=False)
+        size = grid_size(resolution) or (1, 1)
+        threads = self._threads if self.flow.dynamics.is_thread_safe else 1
         return simulate(self.flow, self.equilibria, size, steps, radius, threads, progress)
 
     def __repr__(self) -> str:
@@ -156,14 +150,16 @@ def closed_loop(
         raise SettingsError("window must be a Window, such as Window(x=(-1, 1), y=(-1, 1)).")
     require_fit(window, policy.state_dim)
     flow = Flow(policy, dynamics_of(dynamics, policy), window)
+    # One step on a few states also shows at once whether a user's function returns the right shapes.
     following = flow.step(flow.states(np.random.default_rng(0).uniform(0.2, 0.8, (16, 2)))).states
-    is_flat = not curved_surface(window)
-    if policy.state_dim != 2 and (
-        is_flat or not np.isfinite(following).all() or not lies_on(window, following)
-    ):
+    if policy.state_dim != 2 and not _is_on_surface(window, following):
         raise SettingsError(
-            f"the window is a slice of states with {policy.state_dim} values, "
-            f"and a closed loop needs the full state. "
-            "Use a 2-D state, or a surface that the loop stays on, such as Pendulum's --phase-plane."
+            f"the window is a slice of states with {policy.state_dim} values, and a closed loop needs the "
+            "full state. Use a 2-D state, or a surface that the loop stays on, such as Pendulum's "
+            "--phase-plane."
         )
     return ClosedLoop(flow, thread_count(threads), checked_number("max_pieces", max_pieces, 1, math.inf))
+
+
+def _is_on_surface(window: Window, states: Array) -> bool:
+    return bool(curved_surface(window) and np.isfinite(states).all() and lies_on(window, states))

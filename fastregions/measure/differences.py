@@ -8,10 +8,9 @@ import numpy as np
 from ..errors import SettingsError
 from ..policy.policy import Policy, action_width
 from ..regions.adjacency import inner_edges
-from ..regions.polygons import centres_and_elongations
+from ..regions.outlines import centres_and_elongations
 from ..regions.region_map import RegionMap
-from ..space.choice import describe_window
-from ..space.window import Window, pixel_centres, same_states
+from ..space.window import Window, describe_window, pixel_centres, same_states
 from ..store.reader import MapSource, as_map
 from ..support.arrays import Array, grid_points
 from ..support.threads import map_in_order, thread_count

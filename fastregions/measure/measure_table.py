@@ -13,7 +13,7 @@ import numpy as np
 
 from .. import mapping
 from ..errors import LimitError
-from ..regions.polygons import boundary_length
+from ..regions.outlines import boundary_length
 from ..regions.region_map import RegionMap
 from ..space.window import lies_on
 from ..support.arrays import Array, find_rows

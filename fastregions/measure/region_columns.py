@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..regions.polygons import centres_and_elongations
+from ..regions.outlines import centres_and_elongations
 from ..regions.region_map import RegionMap
 from ..store.reader import MapSource, as_map
 from ..support.arrays import Array

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError, SettingsError
-from ..loading.names import natural_order
+from ..loading.file_names import natural_order
 from ..measure.measure_table import MEASURES
 from ..measure.region_columns import region_table
 from ..measure.summary import summarize

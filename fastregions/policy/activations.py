@@ -65,6 +65,10 @@ def _smooth(second: float, third: float, monotone: bool = False) -> Callable[...
     return lambda: Bends(second, third, monotone, kinked=False)
 
 
+def _all_finite(*parameters: Array) -> bool:
+    return all(np.isfinite(values).all() for values in parameters)
+
+
 class ActivationKind(NamedTuple):
     """One entry of the table. A smooth kind gives `slope` and `bends`. A piecewise-linear one gives `hinges`.
 
@@ -84,7 +88,7 @@ class ActivationKind(NamedTuple):
     hinges: Callable[..., list[Hinge]] = lambda *parameters: [Hinge()]
     passes: bool = False
     bends: Callable[..., Bends] = lambda *parameters: Bends()
-    allows: Callable[..., Any] = lambda *parameters: all(np.isfinite(each).all() for each in parameters)
+    allows: Callable[..., Any] = _all_finite
 
 
 _GELU_SCALE, _GELU_CUBIC = 2 * math.sqrt(2 / math.pi), 0.044715
