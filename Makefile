@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+# Idle threads of BLAS and OpenMP would otherwise spin, on the cores that the other worker needs.
+PYTEST := OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses=2
 
 .PHONY: demo test test-browser test-manual test-bounds test-lowest lint bench bench-quick wheel-check
 
@@ -8,13 +10,13 @@ demo: .venv/.installed
 	$(BIN)/fastregions demo --force
 
 test: .venv/.installed-dev
-	$(BIN)/pytest --numprocesses=2 -m "not browser and not manual"
+	$(PYTEST) -m "not browser and not manual"
 
 test-browser: .venv/.installed-dev
-	$(BIN)/pytest --numprocesses=2 -m browser
+	$(PYTEST) -m browser
 
 test-manual: .venv/.installed-dev
-	$(BIN)/pytest --numprocesses=2 -m manual
+	$(PYTEST) -m manual
 
 # Kernels check no bounds, so a slip in one would otherwise show only by luck.
 test-bounds: .venv/.installed-dev

@@ -4,10 +4,10 @@ A network is a list of (W, b), output layer last. `scaling` is (mean, std, clip 
 """
 
 from contextlib import suppress
-from fractions import Fraction
 from itertools import pairwise
 
 import numpy as np
+from gmpy2 import mpq as Fraction  # exact rationals, and several times quicker than the standard library's
 
 
 def forward(layers, states, activate=lambda z: np.maximum(z, 0), scaling=None):
@@ -55,8 +55,10 @@ def _split_polygon(polygon, line):
         return [(polygon, max(values) > 0)]
     on, off = [], []
     for (p, a), (q, b) in pairwise([*zip(polygon, values), (polygon[0], values[0])]):
-        on += [p] * (a >= 0)
-        off += [p] * (a <= 0)
+        if a >= 0:
+            on.append(p)
+        if a <= 0:
+            off.append(p)
         if a * b < 0:
             crossing = p + (q - p) * (a / (a - b))
             on.append(crossing)

@@ -106,7 +106,10 @@ def check_map(m, layers, activate=lambda z: np.maximum(z, 0), scaling=None):
     assert abs(m.polygons.areas.sum() / m.window.area - 1) < 1e-12
     sides = np.ptp([m.window.x, m.window.y], axis=1)
     # Even a centre on a boundary must go to a polygon that holds it.
-    for region in np.unique(m.labels):
-        corners, inside = m.polygons[region] / sides, points[m.labels.ravel() == region] / sides
-        edges, offsets = np.roll(corners, -1, axis=0) - corners, inside[:, None] - corners
-        assert (edges[:, 0] * offsets[..., 1] - edges[:, 1] * offsets[..., 0] > -1e-9).all()
+    regions = m.labels.ravel().astype(int)
+    first, sizes = m.polygons.offsets[regions], np.diff(m.polygons.offsets)[regions]
+    corners = m.polygons.vertices / sides
+    for corner in range(sizes.max()):
+        start, end = corners[first + corner % sizes], corners[first + (corner + 1) % sizes]
+        edges, offsets = end - start, points / sides - start
+        assert (edges[:, 0] * offsets[:, 1] - edges[:, 1] * offsets[:, 0] > -1e-9).all()

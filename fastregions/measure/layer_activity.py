@@ -12,7 +12,7 @@ from ..policy.network import ForwardPass, Network
 from ..policy.normalizer import normalized
 from ..policy.policy import Policy, checked_states, require_policy
 from ..support.arrays import Array, bands
-from ..support.option_tables import check_table, option
+from ..support.option_tables import OptionTable, option
 
 LAYER_HEADINGS = {
     "layer": "layer",
@@ -30,14 +30,11 @@ _VALUES_AT_ONCE = 1 << 21
 
 
 @dataclass(frozen=True)
-class LayerOptions:
+class LayerOptions(OptionTable):
     tau: float = option(
         0.025, "A unit is dormant at this share of its layer's mean.", panel=_PANEL, bounds=(0, math.inf)
     )
     radius: float = option(0.01, "For local complexity, in raw state units.", panel=_PANEL, bounds=(0, 1e100))
-
-    def __post_init__(self) -> None:
-        check_table(self)
 
 
 def layer_measures(

@@ -198,6 +198,3 @@ HEADINGS = {"epoch": "epoch"} | {
 def measure_label(name: str) -> str:
     label = MEASURES[name].label if name in MEASURES else None
     return label or name.replace("_", " ")
-
-
-Epoch = MeasuredEpoch  # TEMP-ALIAS

@@ -9,7 +9,7 @@ from ..errors import SettingsError
 from ..policy.info import stage_columns
 from ..store.reader import MapFile, MapSource, as_map
 from ..support.limits import MAX_EPISODES
-from ..support.option_tables import check_table, option
+from ..support.option_tables import OptionTable, option
 from ..support.progress import Progress, part_of, unwatched
 from .measure_table import MEASURES, MeasuredEpoch
 from .transitions import LINES, RANDOM_EPISODES, reference_paths
@@ -18,7 +18,7 @@ _PANEL = "Along trajectories"
 
 
 @dataclass(frozen=True)
-class Sampling:
+class Sampling(OptionTable):
     """How many reference paths each epoch is measured along."""
 
     lines: int = option(LINES, "Random lines to measure along.", panel=_PANEL, bounds=(0, MAX_EPISODES))
@@ -28,9 +28,6 @@ class Sampling:
         panel=_PANEL,
         bounds=(0, MAX_EPISODES),
     )
-
-    def __post_init__(self) -> None:
-        check_table(self)
 
 
 _DEFAULT_SAMPLING = Sampling()

@@ -58,4 +58,4 @@ def raising(error_type: type[FastRegionsError]) -> Iterator[None]:
     try:
         yield
     except FastRegionsError as error:
-        raise error_type(str(error)) from None
+        raise error_type(error.cause, source=error.source, remedy=error.remedy) from None
