@@ -44,7 +44,7 @@ def keras_dense(name, source, layer, activation="linear"):
 
 def _inbound(sources, version):
     if version == 2:
-        return [[[name, 0, 0, {}] for name in sources]] * bool(sources)
+        return [[[name, 0, 0, {}] for name in sources]] if sources else []
     tensors = [
         {"class_name": "__keras_tensor__", "config": {"keras_history": [name, 0, 0]}} for name in sources
     ]
@@ -85,8 +85,9 @@ def save_keras_3(path, layers, outputs=(), whole=True):
     with h5py.File(weights, "w") as file:
         for place, (kind, layer) in enumerate(zip(kinds, layers)):
             number = kinds[:place].count(kind)
+            suffix = f"_{number}" if number else ""
             for index, values in enumerate(layer["variables"].values()):
-                file[f"layers/{names[kind]}{f'_{number}' * bool(number)}/vars/{index}"] = values
+                file[f"layers/{names[kind]}{suffix}/vars/{index}"] = values
     if not whole:
         path.write_bytes(weights.getvalue())
         return path

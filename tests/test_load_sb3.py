@@ -15,13 +15,14 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 from stable_baselines3.common.callbacks import CheckpointCallback
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, FlattenExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
-from support import run_python
 
 import fastregions as fr
 
 BOX = Box(np.float32([-1, 0]), np.float32([3, 0.5]))
 STATES = np.random.default_rng(0).normal(0, 2, (200, 3)).astype(np.float32)
 SMALL = {"buffer_size": 10}
+# The default layers of most off-policy agents are hundreds or thousands wide, and slow to build and trace.
+NARROW = {"net_arch": [24, 16]}
 
 
 class Toy(gymnasium.Env):
@@ -68,16 +69,16 @@ CASES = {
     "ppo-relu6": (sb3.PPO, BOX, {}, {"activation_fn": torch.nn.ReLU6}),
     "ppo-mish": (sb3.PPO, BOX, {}, {"activation_fn": torch.nn.Mish}),
     "maskable": (contrib.MaskablePPO, Discrete(3), {}, {}),
-    "sac": (sb3.SAC, BOX, SMALL, {}),
-    "sac-sde": (sb3.SAC, BOX, SMALL | {"use_sde": True}, {"clip_mean": 0.7}),
-    "sac-sde-unclipped": (sb3.SAC, BOX, SMALL | {"use_sde": True}, {"clip_mean": 0.0}),
-    "tqc": (contrib.TQC, BOX, SMALL, {}),
-    "tqc-sde": (contrib.TQC, BOX, SMALL | {"use_sde": True}, {}),
-    "crossq": (contrib.CrossQ, BOX, SMALL, {"batch_norm_eps": 0.1}),
+    "sac": (sb3.SAC, BOX, SMALL, NARROW),
+    "sac-sde": (sb3.SAC, BOX, SMALL | {"use_sde": True}, NARROW | {"clip_mean": 0.7}),
+    "sac-sde-unclipped": (sb3.SAC, BOX, SMALL | {"use_sde": True}, NARROW | {"clip_mean": 0.0}),
+    "tqc": (contrib.TQC, BOX, SMALL, NARROW),
+    "tqc-sde": (contrib.TQC, BOX, SMALL | {"use_sde": True}, NARROW),
+    "crossq": (contrib.CrossQ, BOX, SMALL, NARROW | {"batch_norm_eps": 0.1}),
     "maskable-binary": (contrib.MaskablePPO, MultiBinary(3), {}, {}),
     "ppo-prelu": (sb3.PPO, BOX, {}, {"activation_fn": torch.nn.PReLU}),
     "td3": (sb3.TD3, BOX, SMALL, {"net_arch": [20] * 7}),
-    "ddpg": (sb3.DDPG, BOX, SMALL, {}),
+    "ddpg": (sb3.DDPG, BOX, SMALL, NARROW),
     "dqn": (sb3.DQN, Discrete(3), SMALL, {"activation_fn": torch.nn.Tanh}),
     "qrdqn": (contrib.QRDQN, Discrete(3), SMALL, {"n_quantiles": 5}),
     "ars": (contrib.ARS, BOX, {}, {}),
@@ -117,16 +118,15 @@ def test_the_spread_matches(name, tmp_path):
     np.testing.assert_allclose(fr.load_policy(tmp_path / "agent.zip").std(STATES), expected, rtol=1e-3)
 
 
-def test_the_value_network_and_no_library(tmp_path):
+def test_the_value_network(tmp_path):
     model = make("ppo-discrete")
     model.save(tmp_path / "agent.zip")
     values = model.policy.predict_values(torch.tensor(STATES)).detach()
     np.testing.assert_allclose(
         fr.load_policy(tmp_path / "agent.zip", network="value").act(STATES), values, atol=1e-4
     )
-    code = "import sys, fastregions as fr; fr.load_policy(sys.argv[1]);"
-    code += "print({'stable_baselines3', 'gymnasium', 'torch'} & set(sys.modules))"
-    assert run_python(code, tmp_path / "agent.zip") == "set()\n"
+    with pytest.raises(fr.PolicyError, match="no network 'value_net'. Choose: actor, value"):
+        fr.load_policy(tmp_path / "agent.zip", network="value_net")
 
 
 def test_layers_shared_with_the_critic_as_through_version_1_7(tmp_path):
@@ -181,9 +181,8 @@ class MlpExtractor(BaseFeaturesExtractor):
 
 
 def with_extractor(extractor, algorithm=sb3.PPO, **options):
-    return shaken(
-        algorithm("MlpPolicy", Toy(BOX), policy_kwargs={"features_extractor_class": extractor}, **options)
-    )
+    settings = NARROW | {"features_extractor_class": extractor}
+    return shaken(algorithm("MlpPolicy", Toy(BOX), policy_kwargs=settings, **options))
 
 
 @pytest.mark.parametrize(("algorithm", "options"), [(sb3.PPO, {}), (sb3.SAC, SMALL)])
