@@ -125,7 +125,7 @@ def test_the_value_network(tmp_path):
     np.testing.assert_allclose(
         fr.load_policy(tmp_path / "agent.zip", network="value").act(STATES), values, atol=1e-4
     )
-    with pytest.raises(fr.PolicyError, match="no network 'value_net'. Choose: actor, value"):
+    with pytest.raises(fr.PolicyError, match=r"no network 'value_net'\. Choose: actor, value"):
         fr.load_policy(tmp_path / "agent.zip", network="value_net")
 
 

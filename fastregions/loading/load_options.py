@@ -19,7 +19,6 @@ from ..policy.policy import Policy
 from ..support.file_faults import raising
 from ..support.limits import MAX_CHECKPOINT_BYTES
 from ..support.option_tables import check_table, checked_number, option, parse_numbers, parse_several, settle
-from . import evidence
 
 _PANEL = "What the file doesn't record"
 _log = logging.getLogger("fastregions")
@@ -232,10 +231,3 @@ class LoadOptions:
 # Every `open_*` function returns one of these: a source that is parsed once, and can then be read with
 # any options. `--check` relies on that to try many.
 Reader = Callable[[LoadOptions], Policy]
-
-
-def assuming(policy: Policy, *sentences: str) -> Policy:  # TEMP-ALIAS
-    return evidence.assuming(policy, *(Assumption(sentence, sentence, "") for sentence in sentences))
-
-
-with_evidence = evidence.with_evidence  # TEMP-ALIAS

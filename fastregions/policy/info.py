@@ -7,8 +7,6 @@ from typing import Any, Protocol
 from ..support.arrays import Array
 from .assumption import Assumption
 
-VALUE_ITSELF = "the value itself"  # TEMP-ALIAS
-
 
 class SavedWindow(Protocol):
     """The parts of a `Window` that a policy needs. `Window` itself is in `space`, which imports `policy`."""

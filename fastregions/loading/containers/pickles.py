@@ -187,4 +187,4 @@ def read_pickle(data: bytes) -> Any:
     return SafeUnpickler(io.BytesIO(data)).load()
 
 
-Record, LateArray, plain = PickledObject, LazyArray, resolve_array  # TEMP-ALIAS
+plain = resolve_array  # TEMP-ALIAS

@@ -13,7 +13,7 @@ from .flax import in_torch_names
 
 def recognise(weights: SavedWeights) -> Plan | None:
     is_critic = weights.options.wants_critic
-    if not (weights.options.wants_actor or is_critic) or not weights.find(r"0\.summed_variance(\..*)?"):
+    if not weights.find(r"0\.summed_variance(\..*)?"):
         return None
     weights = in_torch_names(weights)
     # The tuple's second entry is the policy, or in some versions both networks.

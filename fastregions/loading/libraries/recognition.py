@@ -4,7 +4,6 @@ To add a library, write a module with a function `recognise(weights: SavedWeight
 it below. It must return None unless the file has tensor names that only its library uses.
 """
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from ..containers.named_tensors import named_tensors
 from ..load_options import LoadOptions, Reader
 from ..normalizers import with_given_normalizer
 from ..weights.generic_plan import choose_network
-from ..weights.plan import Plan, build_policy
+from ..weights.plan import build_policy
 from ..weights.saved_weights import SavedWeights
 from ..weights.stored_forms import with_plain_weights
 from . import (
@@ -31,19 +30,21 @@ from . import (
 )
 
 # They are tried in this order. Brax comes before Flax, since its files are Flax's too.
-_RECOGNISERS: list[Callable[[SavedWeights], Plan | None]] = [
-    rl_games.recognise,
-    rsl_rl.recognise,
-    skrl.recognise,
-    tianshou.recognise,
-    torchrl.recognise,
-    rllib.recognise,
-    sample_factory.recognise,
-    cleanrl.recognise,
-    brax.recognise,
-    keras_weights.recognise,
-    flax.recognise,
+_LIBRARIES = [
+    rl_games,
+    rsl_rl,
+    skrl,
+    tianshou,
+    torchrl,
+    rllib,
+    sample_factory,
+    cleanrl,
+    brax,
+    keras_weights,
+    flax,
 ]
+# These know only an actor and a critic. With any other `--network`, their files are read as generic chains.
+_ACTOR_OR_CRITIC_ONLY = {rl_games, tianshou, rllib, sample_factory, brax}
 
 
 def open_weights(content: Any, path: Path | None, file_format: str) -> Reader:
@@ -51,9 +52,11 @@ def open_weights(content: Any, path: Path | None, file_format: str) -> Reader:
     tensors = with_plain_weights(named_tensors(content))
 
     def read(options: LoadOptions) -> Policy:
-        for recognise in _RECOGNISERS:
+        for library in _LIBRARIES:
+            if library in _ACTOR_OR_CRITIC_ONLY and not (options.wants_actor or options.wants_critic):
+                continue
             # Each gets its own SavedWeights, since one that gives up may have taken some tensors.
-            if plan := recognise(SavedWeights(tensors, options, content, path)):
+            if plan := library.recognise(SavedWeights(tensors, options, content, path)):
                 break
         else:
             plan = choose_network(SavedWeights(tensors, options, content, path)).plan()

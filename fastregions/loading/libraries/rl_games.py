@@ -21,8 +21,6 @@ _RAW_MEAN = Assumption(
 
 
 def recognise(weights: SavedWeights) -> Plan | None:
-    if not (weights.options.wants_actor or weights.options.wants_critic):
-        return None
     if match := weights.find(r"(.*)a2c_network\.(mu|logits(\.0)?)\.weight"):
         return _actor_critic(weights, root=match[1])
     match = weights.find(r"(.*)critic\.Q1\.0\.weight")
@@ -82,12 +80,13 @@ def _trunk(weights: SavedWeights, name: str) -> Parts:
 
 def _add_value(plan: Plan, weights: SavedWeights, root: str) -> None:
     plan.parts.append(weights.dense(f"{root}a2c_network.value"))
-    plan.set_critic()
     if returns := weights.running_normalizer(f"{root}value_mean_std."):
         # rl_games clips a normalised value to ±5, and then undoes the normalisation.
         plan.parts.append(Scale(returns.std, returns.mean))
         plan.head = Head("clip", returns.mean - 5 * returns.std, returns.mean + 5 * returns.std)
         plan.set_critic("turned back into returns by value_mean_std")
+    else:
+        plan.set_critic()
 
 
 def _add_logits(plan: Plan, weights: SavedWeights, name: str) -> None:

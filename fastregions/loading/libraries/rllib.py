@@ -32,8 +32,6 @@ _NO_ATOMS = Assumption(
 
 
 def recognise(weights: SavedWeights) -> Plan | None:
-    if not (weights.options.wants_actor or weights.options.wants_critic):
-        return None
     if match := weights.find(r"(.*)(pi|af)\.net\.mlp\.0\.weight"):
         return _module(weights, root=match[1], stream_name=match[2])
     if match := weights.find(r"(.*action_model\.)_hidden_layers\.0\._model\.0\.weight"):

@@ -39,7 +39,7 @@ def config_path(checkpoint: Path) -> Path:
 def recognise(weights: SavedWeights) -> Plan | None:
     match = weights.find(r"(.*)action_parameterization\.distribution_linear\.weight")
     wants_critic = weights.options.wants_critic
-    if not match or not (weights.options.wants_actor or wants_critic):
+    if not match:
         return None
     root = match[1]
     config = _read_config(weights)

@@ -23,8 +23,6 @@ _USUAL_ACTIVATIONS = "The trunk ends in an activation, and any later hidden laye
 
 def recognise(weights: SavedWeights) -> Plan | None:
     options = weights.options
-    if not (options.wants_actor or options.wants_critic):
-        return None
     if match := weights.find(_CRITIC if options.wants_critic else _ACTOR):
         plan = _trunk_and_head(weights, root=match[1])
     elif options.wants_actor and (match := weights.find(_Q_NETWORK)):

@@ -123,6 +123,3 @@ def stem_of(layer: DenseLayer | VectorLayer) -> str:
 
 def index_of(layer: DenseLayer | VectorLayer) -> int:
     return stem_and_index(layer)[1]
-
-
-Layer, Between = DenseLayer, VectorLayer  # TEMP-ALIAS

@@ -116,7 +116,7 @@ class Plan:
 
     @property
     def knows_activations(self) -> bool:
-        return all(place.own for place in self.activation_places)
+        return all(place.recorded for place in self.activation_places)
 
     def activation_assumption(self, fact: str) -> Assumption:
         """Returns a guess about which layers have which activation."""
@@ -166,14 +166,14 @@ def _activations(plan: Plan, options: LoadOptions) -> list[Activation | None]:
     """One name fills in the activations that the file lacks. A list replaces all but the learned ones."""
     places = plan.activation_places
     if plan.knows_activations and not options.lists_activations:
-        return [place.own for place in places]
+        return [place.recorded for place in places]
     options.require_activation("it doesn't record its activation")
     given = options.given_activations
     if len(given) == 1:
-        return [place.own or given[0] for place in places]
+        return [place.recorded or given[0] for place in places]
     if places and len(given) != len(places):
         raise PolicyError(f"give one activation, or one for each of the {len(places)} hidden layers.")
-    return [place.own if place.learned else activation for place, activation in zip(places, given)]
+    return [place.recorded if place.learned else activation for place, activation in zip(places, given)]
 
 
 def _stretched_to_bounds(policy: Policy) -> Policy:

@@ -37,14 +37,6 @@ _OUT_BY_IN = Assumption(
 )
 
 
-class _Doubts(dict[str, str]):  # TEMP-ALIAS
-    def __init__(self, weights: "SavedWeights") -> None:
-        self.weights = weights
-
-    def __setitem__(self, kind: str, text: str) -> None:
-        self.weights.assume(Assumption(kind, text, "", "norm" if kind == "norm order" else "check"))
-
-
 @dataclass
 class SavedWeights:
     """A recogniser *takes* each tensor that it uses or skips, so that any other can be refused.
@@ -82,14 +74,6 @@ class SavedWeights:
     def vector_layers(self) -> dict[str, VectorLayer]:
         """The norms and PReLUs by name."""
         return {layer.name: layer for layer in find_vector_layers(self.tensors)}
-
-    @property
-    def between(self) -> dict[str, VectorLayer]:  # TEMP-ALIAS
-        return self.vector_layers
-
-    @property
-    def doubts(self) -> dict[str, str]:  # TEMP-ALIAS
-        return _Doubts(self)
 
     def assume(self, assumption: Assumption) -> None:
         self.assumed[assumption.kind] = assumption

@@ -1,3 +1,0 @@
-"""TEMP-ALIAS"""
-
-from .own_checkpoints import *  # noqa: F403
