@@ -16,9 +16,10 @@ starts a new result. Those that the action depends on become the steps of a `Net
     assembly.py          Turns it into a network. Bare weights (weights/building.py) end here too.
 
 To add an activation, add it to `KINDS` in policy/activations.py, and give its name in each format in
-activation_names.py. If a format spells it out in arithmetic, it is recognised with no further change.
+activation_names.py. Where a format spells a smooth one out in arithmetic, idioms.py finds it unaided.
 
 To add any other operator, add a translation to its format's table: a function whose parameters are the
 operator's inputs and attributes, and which calls operations.py. If that lacks the operation, add it
-there first. A linear one is just a NumPy function with the decorator `_linear`.
+there first. A linear one is just a NumPy function with the decorator `_linear`. Then add a line to one of
+the lists in tests/test_load_operators.py.
 """

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -94,7 +94,7 @@ def _dtype(module: nn.Module) -> torch.dtype:
     return next(module.parameters(), torch.zeros(())).dtype
 
 
-def _example_state(module: nn.Module, shape: tuple[int, ...] | None) -> torch.Tensor:
+def _example_state(module: nn.Module, shape: Sequence[int] | None) -> torch.Tensor:
     """A batch of one state that the module accepts. With no `shape`, we try vectors of several widths."""
     failures = []
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from ...policy.assumption import Assumption
 from .chains import Chain, role
-from .named_layers import DenseLayer, VectorLayer, stem_and_index
+from .named_layers import DenseLayer, VectorLayer, index_of, stem_and_index, stem_of
 from .parts import Activate, Parts
 from .saved_weights import SavedWeights
 
@@ -70,23 +70,23 @@ def _in_same_sequential(weights: SavedWeights, chain: Chain) -> Iterator[tuple[i
         if not siblings:
             continue
         slot = siblings[0] + sum(places[position][1] <= index for position in siblings)
-        earlier = [layer for layer in weights.numbered(stem) if stem_and_index(layer)[1] < index]
+        earlier = [layer for layer in weights.numbered(stem) if index_of(layer) < index]
         if not earlier or earlier[-1].name == chain[slot - 1].name:  # Otherwise it is in another chain.
             yield slot, member
 
 
 def _parent(layer: DenseLayer | VectorLayer) -> tuple[str, str]:
-    return layer.container, stem_and_index(layer)[0].rpartition(".")[0]
+    return layer.container, stem_of(layer).rpartition(".")[0]
 
 
 def _series_beside(weights: SavedWeights, chain: Chain) -> list[list[VectorLayer]]:
     """Series such as `bn1`, `bn2` that are in the same module as some of the chain's layers."""
-    dense_stems = {stem_and_index(layer)[0] for layer in weights.layers.values()}
+    dense_stems = {stem_of(layer) for layer in weights.layers.values()}
     parents = {_parent(layer) for layer in chain}
     roles = {None, *(role(layer.name) for layer in chain)}
     series = defaultdict(list)
     for member in sorted(weights.vector_layers.values(), key=stem_and_index):
-        stem = stem_and_index(member)[0]
+        stem = stem_of(member)
         if stem not in dense_stems and _parent(member) in parents and role(stem) in roles:
             series[stem].append(member)
     return list(series.values())
@@ -94,14 +94,14 @@ def _series_beside(weights: SavedWeights, chain: Chain) -> list[list[VectorLayer
 
 def _slots_of_series(series: list[VectorLayer], chain: Chain) -> list[int]:
     """The one way in which their widths fit in order. Failing that, `bn2` goes with `fc2`, and so on."""
-    widths = [layer.weight.shape[1] for layer in chain]
+    widths = [layer.n_inputs for layer in chain]
     for slots in (range(1, len(chain)), range(len(chain))):  # first without the input's slot
         earliest = _first_fit(series, widths, slots)
         latest = _first_fit(series[::-1], widths, slots[::-1])[::-1]
         if earliest and earliest == latest:
             return earliest
-    layer_numbers = [stem_and_index(layer)[1] for layer in chain[:-1]]
-    numbers = [stem_and_index(member)[1] for member in series]
+    layer_numbers = [index_of(layer) for layer in chain[:-1]]
+    numbers = [index_of(member) for member in series]
     if any(layer_numbers.count(number) != 1 for number in numbers):
         return []
     by_number = [layer_numbers.index(number) + 1 for number in numbers]
