@@ -28,6 +28,7 @@ TORCH_EXPRESSIONS = """
     h[:, :1].expand_as(h) + h
     torch.broadcast_tensors(h[:, :1], h)[0]
     h[:, 1:9:3] + h.narrow(1, -4, 3)
+    h[:, : h.size(1) // 2]
     h[:, [4, 0, -1]]
     h.index_select(1, torch.arange(5))
     torch.cat([h.split(5, 1)[2], h.split([3, 9], 1)[1], h.chunk(5, 1)[1]], 1)

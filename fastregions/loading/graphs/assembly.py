@@ -24,6 +24,7 @@ def assemble_network(output: Traced, fold_scales: bool = False) -> Network:
     """
     state, *nodes = nodes_behind(output)
     readers = Counter(source for node in nodes for source in node.operand.weights)
+    # Each activation that shares a step, with the norm or sum that begins the step.
     partners = {node: node.operand.sources[0] for node in nodes if _can_share(node, readers, fold_scales)}
     absorbed = set(partners.values())
     numbers = {state: 0}
@@ -46,7 +47,8 @@ def norm_then_scale(norm: Norm, factor: Array, shift: Array) -> Norm:
 
 
 def _can_share(node: Node, readers: Counter[Node], fold_scales: bool) -> bool:
-    operand, source = node.operand, node.operand.sources[0]
+    operand = node.operand
+    source = operand.sources[0]
     if not (node.activation or node.limits) or source.kind not in ("norm", "sum") or readers[source] > 1:
         return False
     if not fold_scales:

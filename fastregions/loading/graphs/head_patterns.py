@@ -89,7 +89,8 @@ def with_spread(head: Head, output: Traced, spread: Value) -> Head:
     if not isinstance(spread, Traced):
         return head
     tail = _tail(spread)
-    layer, limits = tail[0].operand, tail[0].limits
+    layer = tail[0].operand
+    limits = tail[0].limits
     if (
         _kinds(tail) not in ([], ["exp"], ["clip"], ["clip", "exp"])
         or (layer.sources, layer.size) != (output.sources, output.size)

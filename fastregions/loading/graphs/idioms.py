@@ -26,6 +26,7 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "sub": np.subtract,
     "mul": np.multiply,
     "div": np.divide,
+    "floor_divide": np.floor_divide,
     "pow": np.power,
     "neg": np.negative,
     "abs": np.abs,
@@ -181,7 +182,8 @@ def _gain(scaled: Traced, plain: Traced) -> Array | None:
     """The factor of each entry, by least squares, if `scaled` is `plain` times such factors."""
     if scaled.sources != plain.sources or scaled.shape != plain.shape or is_choice(plain):
         return None
-    target, terms = scaled.terms, plain.terms
+    target = scaled.terms
+    terms = plain.terms
     squares = (terms**2).sum(axis=0)
     gain = (target * terms).sum(axis=0) / np.where(squares > 0, squares, 1.0)
     return np.ravel(gain) if abs(target - gain * terms).max() <= 1e-9 * abs(target).max() else None

@@ -23,6 +23,7 @@ from .symbolic import (
     LARGEST_VALUE,
     NOISE,
     CannotFollowError,
+    Node,
     Opaque,
     Recipe,
     Traced,
@@ -96,8 +97,9 @@ def _integers(numbers: Any) -> tuple[int, ...]:
 
 @_reshaping
 def reshape(values: Array, shape: Any, zero_keeps_size: bool = False) -> Array:
-    sizes = enumerate(_integers(shape))
-    return values.reshape([values.shape[axis] if zero_keeps_size and not n else n for axis, n in sizes])
+    if zero_keeps_size:
+        shape = [size or values.shape[axis] for axis, size in enumerate(shape)]
+    return values.reshape(_integers(shape))
 
 
 @_reshaping
@@ -213,7 +215,7 @@ def elementwise(name: str, *operands: Value) -> Value:
     """Apply one of `idioms.FORMULAS`: add, sub, mul, div, pow, exp, log, sqrt and the like."""
     if is_constant(operands):
         return np.asarray(idioms.FORMULAS[name](*(np.asarray(operand, float) for operand in operands)))
-    if name in ("add", "mul") and [operand is NOISE for operand in operands].count(True) == 1:
+    if name in ("add", "mul") and (operands[0] is NOISE) != (operands[1] is NOISE):
         other = operands[1] if operands[0] is NOISE else operands[0]
         is_zero = is_constant(other) and not np.any(other)
         return NOISE if name == "mul" or is_zero else other
@@ -346,8 +348,8 @@ def clip(value: Value, low: Value = None, high: Value = None) -> Value:
         return activate(value, "relu")
     earlier = value.sources[0]
     if earlier.limits and value.is_unchanged:  # A maximum and then a minimum make one clip.
-        limits = tuple(np.clip(limit, low, high) for limit in earlier.limits)
-        return Traced.of(new_node("clip", earlier.operand, limits=limits).sources[0], value.shape)
+        limits = np.clip(earlier.limits[0], low, high), np.clip(earlier.limits[1], low, high)
+        return Traced.of(Node("clip", earlier.size, earlier.operand, limits=limits), value.shape)
     return new_node("clip", value, limits=(np.minimum(low, high), high))
 
 

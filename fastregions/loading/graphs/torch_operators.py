@@ -16,9 +16,9 @@ from .convolution import Sliding
 from .symbolic import NOISE, Opaque, Traced, Value, is_constant, require_affine, unsupported
 from .translation import Translations, Translator, unary, unhandled
 
-# torch's codes for its types. The others are floating-point.
-_WHOLE_TYPES = {0: np.uint8, 1: np.int8, 2: np.int16, 3: np.int32, 4: np.int64, 11: np.bool_}
+# The codes by which TorchScript names types. None leaves the type as it is.
 _FLOAT_CODES = (None, 5, 6, 7, 15)
+_TYPES = dict.fromkeys(_FLOAT_CODES, "f8") | {0: "u1", 1: "i1", 2: "i2", 3: "i4", 4: "i8", 11: "bool"}
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 SAMPLING = ("randn_like", "randn", "normal", "multinomial")
 
@@ -33,9 +33,9 @@ def as_constant(values: Array) -> Array:
 
 
 def _cast(value: Value, dtype: int | None) -> Value:
-    if dtype not in (*_FLOAT_CODES, *_WHOLE_TYPES):
+    if dtype not in _TYPES:
         raise unhandled("a cast", "dtype")
-    return ops.cast(value, _WHOLE_TYPES.get(dtype, float) if dtype is not None else float)
+    return ops.cast(value, _TYPES[dtype])
 
 
 def _to(value: Value, *targets: Any) -> Value:
@@ -248,7 +248,7 @@ _OTHERS: Translations = {
     **{f"reflection_pad{n}d": lambda value, sizes: _pad(value, sizes, "reflect") for n in (1, 2, 3)},
     **{f"replication_pad{n}d": lambda value, sizes: _pad(value, sizes, "replicate") for n in (1, 2, 3)},
     # Arithmetic
-    **{name: partial(_binary, name) for name in ("add", "sub", "mul", "div", "pow")},
+    **{name: partial(_binary, name) for name in ("add", "sub", "mul", "div", "floor_divide", "pow")},
     **{name: unary(name) for name in ("neg", "abs", "exp", "log", "log1p", "erf")},
     **{name: unary(name) for name in ("sqrt", "rsqrt", "reciprocal")},
     "rsub": lambda left, right, alpha=1: _binary("sub", right, left, alpha),

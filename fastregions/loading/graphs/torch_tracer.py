@@ -13,7 +13,6 @@ from .translation import for_each_output
 
 _RANDOM_PREFIXES = ("rand", "normal", "multinomial", "bernoulli", "uniform", "exponential")
 _SAMPLE = Opaque("it samples its action. Pass a module that returns the mean, or the mean and log-std.")
-_FLOAT32_CODE, _INT64_CODE = 6, 4  # as TorchScript writes these types
 
 
 def tensors_in(result: Any) -> list[torch.Tensor]:
@@ -48,7 +47,7 @@ class Tracer(TorchDispatchMode):
         if isinstance(argument, list | tuple):
             return [self.value(part) for part in argument]
         if isinstance(argument, torch.dtype):
-            return _FLOAT32_CODE if argument.is_floating_point else _INT64_CODE
+            return 6 if argument.is_floating_point else 4  # the codes of float32 and int64
         if not isinstance(argument, torch.Tensor):
             return argument
         return self._seen[id(argument)][1] if id(argument) in self._seen else as_array(argument)
