@@ -135,13 +135,10 @@ def test_half_spaces_and_laws(bias):
 def test_threads_and_buffers_change_nothing(monkeypatch):
     policy = random_policy([12, 12], inputs=4)
     expected = check_regions(policy, cube(4), threads=1)
-    for module, name in (
-        (box_regions, "FIRST_TASK"),
-        (box_regions, "REGIONS_PER_TASK"),
-        (box_driver, "DEPTHS"),
-        (box_driver, "VERTICES"),
-    ):
-        monkeypatch.setattr(module, name, 7 if "TASK" in name else 1)
+    monkeypatch.setattr(box_regions, "FIRST_TASK", 7)
+    monkeypatch.setattr(box_regions, "REGIONS_PER_TASK", 7)
+    monkeypatch.setattr(box_driver, "DEPTHS", 1)
+    monkeypatch.setattr(box_driver, "VERTICES", 1)
     found = check_regions(policy, cube(4), threads=2)
     assert all(
         np.array_equal(getattr(found, name), getattr(expected, name))

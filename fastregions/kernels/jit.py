@@ -19,15 +19,25 @@ ZERO = cast(int, np.int64(0))
 CHECKING_BOUNDS = bool(numba.config.BOUNDSCHECK)
 # Kernels allocate nothing, so they do without reference counting (_nrt).
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-# Numba's cache sees only a kernel's own file, and not its options. These are all that kernels may import.
-_PACKAGES = ("kernels", "episodes", "policy", "support")
-_SOURCES = sorted(path for name in _PACKAGES for path in (Path(__file__).parents[1] / name).rglob("*.py"))
-_STAMP = hashlib.sha256(b"".join([bytes([CHECKING_BOUNDS]), *map(Path.read_bytes, _SOURCES)])).hexdigest()[:8]
+# Compiled code may read functions and constants from these packages only.
+_STAMPED_PACKAGES = ("kernels", "episodes", "policy", "support")
 _log = logging.getLogger("fastregions")
 
 
+def _source_stamp() -> str:
+    """A hash of all that compiled code depends on. Numba's own cache notices only a kernel's own file."""
+    digest = hashlib.sha256(bytes([CHECKING_BOUNDS]))
+    for package in _STAMPED_PACKAGES:
+        for path in sorted((Path(__file__).parents[1] / package).rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:8]
+
+
+_STAMP = _source_stamp()
+
+
 class _ForgivingCache(FunctionCache):  # type: ignore[misc]
-    """A damaged cache or a full disk costs a compilation, never the user's work."""
+    """A cache for which a damaged file or a full disk costs a compilation, and is never an error."""
 
     announced = False
 
@@ -49,23 +59,23 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
-    function.__qualname__ += f"_{_STAMP}"
+    function.__qualname__ += f"_{_STAMP}"  # The name is part of the cache's key.
     dispatcher = numba.njit(**_OPTIONS)(function)
-    with suppress(RuntimeError, OSError):  # no folder is writable: compile in each process
+    with suppress(RuntimeError, OSError):  # If no folder is writable, each process compiles for itself.
         dispatcher._cache = _ForgivingCache(function)  # noqa: SLF001 (Numba has no public hook)
     return cast(Function, dispatcher)
 
 
 def helper(function: Function) -> Function:
-    """Compile a function that only kernels call."""
+    """Compile a function that only compiled code calls. It is inlined, so the call costs nothing."""
     return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
 
 
 def shared_with_python(function: Function) -> Function:
-    """A helper that stays a plain function when Python calls it."""
+    """Like `helper`, but it stays a plain function when Python calls it."""
     return cast(Function, register_jitable(inline="always")(function))
 
 
 def subroutine(function: Function) -> Function:
-    """A helper that is too long, or too seldom needed, to copy into each caller."""
+    """Like `helper`, for a function that is too long or too seldom needed to be worth inlining."""
     return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))

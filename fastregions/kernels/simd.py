@@ -1,10 +1,14 @@
-"""Vectors of eight float64 for Numba.
+"""Vectors of eight float64 for Numba (SIMD), and a few operations on the bits of a word.
 
-LLVM maps them to whatever the processor has. Spelling the vectors out keeps sums in registers and
-turns a comparison into a byte of a pattern, neither of which auto-vectorisation does.
-Loads and stores take a contiguous array and a flat index, and check bounds only under NUMBA_BOUNDSCHECK=1.
+LLVM maps them to whatever the processor has. Spelling the vectors out keeps sums in registers and turns a
+comparison into a byte of a pattern, and auto-vectorisation does neither.
+
+Vectors have `+`, `-`, `*` and `/`. Each function below is written as the LLVM instructions that it emits, and
+kernels call it without `builder`: `load(array, index)`. Loads and stores take a contiguous array and a flat
+index, and check bounds only under NUMBA_BOUNDSCHECK=1.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -20,7 +24,8 @@ LANES = 8
 Vector = Any  # in annotations: a value that exists only inside compiled code
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
-DOUBLES, WORDS = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(_I64, LANES)
+DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
+WORDS = ir.VectorType(_I64, LANES)
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
@@ -35,55 +40,53 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
 
 register_model(_VectorType)(_VectorModel)
 VECTOR = _VectorType()
+ARRAY = (
+    None  # as the first parameter of an `operation`: any array, which `emit` gets as a pointer to its data
+)
 
 
-def operation(result: Any, *parameters: Any, reach: int = 0) -> Callable[[Callable[..., Any]], Any]:
-    """Make `emit(builder, *values)` callable from kernels.
+def operation(result: Any, *parameters: Any, n_bytes: int = 0) -> Callable[[Callable[..., Any]], Any]:
+    """Make `emit(builder, *values)` callable from kernels, with these Numba types.
 
-    A first parameter of None is an array's data, of which it touches `reach` bytes from the index that
-    follows.
+    If its first two parameters are an array and an index, `n_bytes` says how much it reads or writes there.
     """
 
     def define(emit: Callable[..., Any]) -> Any:
-        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            if reach and CHECKING_BOUNDS:
-                _check_bounds(context, builder, signature.args[0], values, reach)
-            arguments = [
-                context.make_array(kind)(context, builder, value).data if parameter is None else value
-                for parameter, kind, value in zip(parameters, signature.args, values)
-            ]
-            made = emit(builder, *arguments)
-            return context.get_dummy_value() if result is types.none else made
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            arguments = list(values)
+            if parameters[0] is ARRAY:
+                array = context.make_array(signature.args[0])(context, builder, values[0])
+                arguments[0] = array.data
+                if CHECKING_BOUNDS:
+                    _check_bounds(context, builder, array, values[1], n_bytes)
+            emitted = emit(builder, *arguments)
+            return context.get_dummy_value() if result is types.none else emitted
 
-        def typed(*given: Any) -> Any:
-            return result(
-                *(kind if wanted is None else wanted for wanted, kind in zip(parameters, given))
-            ), lower
+        @functools.wraps(emit)  # Numba counts an intrinsic's parameters from its Python signature.
+        def choose_types(context: Any, first_type: Any, *other_types: Any) -> Any:
+            if parameters[0] is ARRAY:
+                return result(first_type, *parameters[1:]), generate
+            return result(*parameters), generate
 
-        # Numba reads an intrinsic's arity from its Python signature.
-        definitions: list[Callable[..., Any]] = [
-            lambda context, a: typed(a),
-            lambda context, a, b: typed(a, b),
-            lambda context, a, b, c: typed(a, b, c),
-            lambda context, a, b, c, d: typed(a, b, c, d),
-        ]
-        definition = definitions[len(parameters) - 1]
-        definition.__name__ = emit.__name__
-        return intrinsic(definition)
+        return intrinsic(choose_types)
 
     return define
 
 
-def _check_bounds(context: Any, builder: Any, kind: Any, values: Any, reach: int) -> None:
-    array = context.make_array(kind)(context, builder, values[0])
-    first, size = (builder.mul(count, array.itemsize) for count in (values[1], array.nitems))
-    for byte in (first, builder.add(first, _I64(reach - 1))):
-        cgutils.do_boundscheck(context, builder, byte, size)
+def _check_bounds(context: Any, builder: Any, array: Any, index: Any, n_bytes: int) -> None:
+    first_byte = builder.mul(index, array.itemsize)
+    for byte in (first_byte, builder.add(first_byte, _I64(n_bytes - 1))):
+        cgutils.do_boundscheck(context, builder, byte, builder.mul(array.nitems, array.itemsize))
 
 
 def call(builder: Any, name: str, *values: Any) -> Any:
+    """Emit a call to a function of LLVM or of the C library, whose result has its first argument's type."""
     kind = ir.FunctionType(values[0].type, [value.type for value in values])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+
+def emit_load(builder: Any, data: Any, index: Any) -> Any:
+    return builder.load(_address(builder, data, index), align=1)
 
 
 def _address(builder: Any, data: Any, index: Any, kind: Any = DOUBLES) -> Any:
@@ -95,34 +98,36 @@ def _repeat(builder: Any, value: Any, kind: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_I32, LANES), None))
 
 
-@operation(VECTOR, None, types.int64, reach=64)
+@operation(VECTOR, ARRAY, types.int64, n_bytes=64)
 def load(builder: Any, data: Any, index: Any) -> Any:
-    return builder.load(_address(builder, data, index), align=1)
+    return emit_load(builder, data, index)
 
 
-@operation(types.none, None, types.int64, VECTOR, reach=64)
+@operation(types.none, ARRAY, types.int64, VECTOR, n_bytes=64)
 def store(builder: Any, data: Any, index: Any, vector: Any) -> None:
     builder.store(vector, _address(builder, data, index), align=1)
 
 
-@operation(types.none, None, types.int64, types.int64, reach=64)
+@operation(types.none, ARRAY, types.int64, types.int64, n_bytes=64)
 def store_words(builder: Any, data: Any, index: Any, word: Any) -> None:
     """Write eight copies of a 64-bit word."""
     builder.store(_repeat(builder, word, WORDS), _address(builder, data, index, WORDS), align=1)
 
 
-@operation(types.none, None, types.int64, types.int64, reach=8)
+@operation(types.none, ARRAY, types.int64, types.int64, n_bytes=8)
 def store_word(builder: Any, data: Any, index: Any, word: Any) -> None:
     builder.store(word, _address(builder, data, index, _I64), align=1)
 
 
 @operation(VECTOR, types.float64)
 def splat(builder: Any, value: Any) -> Any:
+    """A vector with `value` in every lane."""
     return _repeat(builder, value, DOUBLES)
 
 
 @operation(VECTOR, VECTOR, VECTOR, VECTOR)
 def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c`, fused if the processor can."""
     return call(builder, "llvm.fmuladd.v8f64", a, b, c)
 
 
@@ -133,6 +138,7 @@ def magnitude(builder: Any, a: Any) -> Any:
 
 @operation(VECTOR, VECTOR, VECTOR)
 def larger(builder: Any, a: Any, b: Any) -> Any:
+    """The larger in each lane. Where either is NaN, this and `smaller` give `b`."""
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
@@ -143,6 +149,7 @@ def smaller(builder: Any, a: Any, b: Any) -> Any:
 
 @operation(VECTOR, VECTOR, VECTOR, VECTOR, VECTOR)
 def where_above(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`np.where(a > b, then, otherwise)`."""
     return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
 
 
@@ -153,6 +160,7 @@ def above(builder: Any, a: Any, b: Any) -> Any:
 
 
 def _across_lanes(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    """Reduce a vector to one number, by combining lanes in pairs."""
     for distance in (4, 2, 1):
         order = ir.Constant(ir.VectorType(_I32, LANES), [lane ^ distance for lane in range(LANES)])
         vector = combine(vector, builder.shuffle_vector(vector, vector, order))
@@ -171,6 +179,7 @@ def total(builder: Any, vector: Any) -> Any:
 
 @operation(types.int64, types.int64)
 def lowest_bit(builder: Any, word: Any) -> Any:
+    """The position of the lowest set bit. `word &= word - 1` then clears it, to loop over set bits."""
     return builder.cttz(word, ir.IntType(1)(0))
 
 

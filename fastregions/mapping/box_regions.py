@@ -1,4 +1,4 @@
-"""Count and list the regions of a box."""
+"""Count, estimate and list the regions of a box: the checks, limits and messages around `kernels/boxes`."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..errors import LimitError, PolicyError, SettingsError
-from ..kernels.boxes.box_driver import BoxWorker, Found
+from ..kernels.boxes.box_driver import BoxResult, BoxWorker
 from ..kernels.boxes.polytope_stack import MOST_AXES
 from ..kernels.boxes.tree_size import Estimate, estimate
 from ..kernels.stack_layout import stacked_on_inputs, stacked_with_output
-from ..kernels.task_tree import ROOT, Task, results_after
+from ..kernels.task_tree import WHOLE_TREE, Subtree, results_after
 from ..policy.policy import Policy, describe_network, require_policy
 from ..regions.laws import laws_of_rows
 from ..space.box import Box, half_sides, states_in
@@ -24,12 +24,21 @@ from ..support.threads import thread_count
 from .planes import box_plane
 from .precision import require_cuttable
 
-FIRST_TASK, REGIONS_PER_TASK = 4096, 8192
-_ESTIMATE_AFTER, _BITS_TO_ESTIMATE_AT_ONCE, _QUICK_DESCENTS = 100_000, 400, 256
+FIRST_TASK = 4096  # A box with fewer regions than this starts no thread.
+REGIONS_PER_TASK = 8192
+# A quick estimate is made after this many regions, or at once for a network with this many bits.
+_ESTIMATE_AFTER = 100_000
+_BITS_TO_ESTIMATE_AT_ONCE = 400
+_QUICK_DESCENTS = 256
+_MEMORY_REMEDY = "Count them, or use a smaller box."
 
 
 def box_worker(policy: Policy, box: Box, with_output: bool = False) -> tuple[BoxWorker, Array]:
-    """Also returns what any outputs were divided by."""
+    """Check that a box can be cut, and return a worker for it.
+
+    `with_output` makes the network's output the worker's last layer. The second result is then what each
+    output was divided by.
+    """
     require_policy(policy)
     if not isinstance(box, Box):
         raise SettingsError("box must be a Box, such as Box(low=[-1, -1, -8], high=[1, 1, 8]).")
@@ -41,66 +50,69 @@ def box_worker(policy: Policy, box: Box, with_output: bool = False) -> tuple[Box
     if len(box.low) != policy.state_dim:
         raise SettingsError(
             f"states have {policy.state_dim} dimensions but the box has {len(box.low)}. "
-            f"Give a limit for each."
+            "Give a limit for each."
         )
     if len(box.free_axes) > MOST_AXES:
         raise LimitError(
             f"the box has {len(box.free_axes)} free axes, and at most {MOST_AXES} can be cut. "
             "Hold the others fixed, by giving them the same low and high."
         )
-    network, plane = policy.network, box_plane(policy, box)
-    stack, divisors = (
-        stacked_with_output(network, None) if with_output else (stacked_on_inputs(network), np.zeros(0))
-    )
+    plane = box_plane(policy, box)
+    if with_output:
+        stack, divisors = stacked_with_output(policy.network, None)
+    else:
+        stack, divisors = stacked_on_inputs(policy.network), np.zeros(0)
     worker = BoxWorker(stack, plane)
-    require_cuttable(
-        network, stack, plane, "Use a smaller box, or count its first layers as a network of their own."
-    )
+    remedy = "Use a smaller box, or count its first layers as a network of their own."
+    require_cuttable(policy.network, stack, plane, remedy)
     return worker, divisors
 
 
 def within_limits(
     worker: BoxWorker,
-    run: Callable[[Task, int], Found],
+    run: Callable[[Subtree, int], BoxResult],
     threads: int,
     max_regions: int,
     progress: Progress,
-    bytes_each: float = 0,
-) -> Iterator[Found]:
-    """The results of all tasks. Once there prove to be many, an estimate guides the progress, or refuses."""
+    bytes_per_region: float = 0,
+) -> Iterator[BoxResult]:
+    """Yield the results of `run`, the worker's `count` or `enumerate`, over the whole box in any order.
+
+    Once there prove to be many regions, an estimate guides the progress, or refuses a hopeless box early.
+    """
     is_large = worker.network.n_bits >= _BITS_TO_ESTIMATE_AT_ONCE
-    first, total, expected = run(ROOT, 16 if is_large else FIRST_TASK), 0, 0.0
-    for found in results_after(first, lambda task: run(task, REGIONS_PER_TASK), threads):
-        if (total := total + found.n_regions) > max_regions:
+    first = run(WHOLE_TREE, 16 if is_large else FIRST_TASK)
+    total = 0
+    expected = None
+    for result in results_after(first, lambda subtree: run(subtree, REGIONS_PER_TASK), threads):
+        total += result.n_regions
+        if total > max_regions:
             raise _too_many(f"more than {max_regions:,} regions")
-        if not expected and found.rest and (is_large or total > _ESTIMATE_AFTER):
-            expected, least, _ = estimate(worker, _QUICK_DESCENTS, 0, threads)
-            least = max(least, expected / 20)  # an unbiased estimate is seldom twenty times too high
+        if expected is None and result.rest and (is_large or total > _ESTIMATE_AFTER):
+            expected, low, _ = estimate(worker, _QUICK_DESCENTS, 0, threads)
+            least = max(low, expected / 20)  # An unbiased estimate is seldom twenty times too high.
             if least > max_regions:
                 raise _too_many(f"an estimated {expected:.2g} regions, against a limit of {max_regions:,}")
-            require_memory(
-                least * bytes_each, f"about {expected:.2g} regions", "Count them, or use a smaller box."
-            )
-        require_memory(total * bytes_each, "the regions", "Count them, or use a smaller box.")
+            require_memory(least * bytes_per_region, f"about {expected:.2g} regions", _MEMORY_REMEDY)
+        require_memory(total * bytes_per_region, "the regions", _MEMORY_REMEDY)
         progress(min(total / expected, 0.99) if expected else 0.0)
-        yield found
+        yield result
 
 
 def _too_many(how_many: str) -> LimitError:
     return LimitError(
         f"too many regions: the box holds {how_many}. "
-        f"Use a smaller box or `count --estimate` (estimate_regions in "
-        "Python), or raise the limit with --max-regions (max_regions=)."
+        "Use a smaller box or `count --estimate` (estimate_regions in Python), "
+        "or raise the limit with --max-regions (max_regions=)."
     )
 
 
 def count_box(
     policy: Policy, box: Box, threads: int, max_regions: int, progress: Progress = unwatched
 ) -> int:
-    worker = box_worker(policy, box)[0]
-    return sum(
-        found.n_regions for found in within_limits(worker, worker.count, threads, max_regions, progress)
-    )
+    worker, _ = box_worker(policy, box)
+    results = within_limits(worker, worker.count, threads, max_regions, progress)
+    return sum(result.n_regions for result in results)
 
 
 def estimate_regions(
@@ -112,24 +124,27 @@ def estimate_regions(
     threads: int | None = None,
     progress: Progress = unwatched,
 ) -> Estimate:
-    """Estimate the regions of a box that is too full to count, from random descents of its cutting tree.
+    """Estimate the regions of a box that is too full to count, by Knuth's tree-size estimator.
 
     Args:
         policy, box: As for `count_regions`.
-        descents: The interval narrows with their square root. It is too narrow with under some thousands.
-        seed: Of the descents.
+        descents: How many times to go down the cutting tree at random. The interval narrows with the square
+            root of this. With fewer than some thousands, it is too narrow.
+        seed: The seed of the descents.
         threads: By default, all cores. The result doesn't depend on it.
         progress: Called with the share that is done.
 
     Returns:
         `(regions, low, high)`: an unbiased estimate, and its 95% interval.
     """
-    descents, seed = checked_number("descents", descents, 1, 10**8), checked_number("seed", seed, 0, np.inf)
-    return estimate(box_worker(policy, box)[0], descents, seed, thread_count(threads), progress)
+    descents = checked_number("descents", descents, 1, 10**8)
+    seed = checked_number("seed", seed, 0, np.inf)
+    worker, _ = box_worker(policy, box)
+    return estimate(worker, descents, seed, thread_count(threads), progress)
 
 
 def _require_located(regions: Any) -> None:
-    """As an index, the -1 from `locate` would give the last region."""
+    """Refuse the -1 that `locate` gives for no region. As an index, it would mean the last region."""
     if np.any(np.asarray(regions) == -1):
         raise SettingsError(
             "-1 is no region: `locate` gives it for a pattern that the box lacks. Leave those states out."
@@ -141,10 +156,10 @@ class BoxRegions:
     """The regions of a box, numbered in the byte order of their patterns.
 
     Attributes:
-        policy, box: What was cut.
+        policy, box: The policy and the box that were cut.
         patterns: (n_regions, ceil(n_bits / 8)) packed activation patterns.
-        points: (n_regions, state_dim) a state inside each.
-        volumes: (n_regions,) along the box's free axes; None unless they were asked for.
+        points: (n_regions, state_dim) a state inside each region.
+        volumes: (n_regions,) each region's volume along the box's free axes, or None if not asked for.
     """
 
     policy: Policy
@@ -177,16 +192,16 @@ class BoxRegions:
         There is a row of length 1 for each facet, then two for each fixed axis.
         """
         _require_located(region)
-        box, count = self.box, self.n_regions
-        planes = self._worker.cell(self.patterns[checked_number("region", region, 0, count - 1)]).planes
-        normals, centre = np.zeros((len(planes), len(box.low))), np.add(box.low, box.high) / 2
+        region = checked_number("region", region, 0, self.n_regions - 1)
+        planes = self._worker.cell(self.patterns[region]).planes
+        box = self.box
+        centre = np.add(box.low, box.high) / 2
+        normals = np.zeros((len(planes), len(centre)))
         normals[:, box.free_axes] = -planes[:, :-1] / half_sides(box)
-        lengths, fixed = (
-            np.linalg.norm(normals, axis=1),
-            np.delete(np.eye(len(centre)), box.free_axes, axis=0),
-        )
-        limits = np.r_[(planes[:, -1] + normals @ centre) / lengths, fixed @ centre, -fixed @ centre]
-        return np.vstack([normals / lengths[:, None], fixed, -fixed]) + 0.0, limits
+        lengths = np.linalg.norm(normals, axis=1)
+        fixed = np.delete(np.eye(len(centre)), box.free_axes, axis=0)
+        rows = np.vstack([normals / lengths[:, None], fixed, -fixed]) + 0.0  # Adding 0 turns -0.0 into 0.0.
+        return rows, np.r_[(planes[:, -1] + normals @ centre) / lengths, fixed @ centre, -fixed @ centre]
 
     def __repr__(self) -> str:
         return f"<BoxRegions: {self.n_regions:,} regions in {len(self.box.free_axes)} dimensions>"
@@ -204,8 +219,8 @@ def enumerate_regions(
 
     Args:
         policy: A piecewise-linear policy.
-        box: With up to six free axes.
-        volumes: Work those out too, which in five or six dimensions takes many times as long.
+        box: A `Box` with up to six free axes.
+        volumes: Whether to compute volumes too. In five or six dimensions that takes many times as long.
         threads: By default, all cores. The result doesn't depend on it.
         max_regions: Beyond about this many, it raises LimitError.
 
@@ -213,15 +228,12 @@ def enumerate_regions(
         `BoxRegions`, with `n_regions`, `patterns`, `points`, `volumes`, `locate`, `affine_law` and
         `halfspaces`.
     """
-    worker = box_worker(policy, box)[0]
-    run, bytes_each = (
-        partial(worker.enumerate, volumes=bool(volumes)),
-        3 * (policy.n_bits / 8 + 8 * policy.state_dim + 16),
-    )
-    results = within_limits(worker, run, thread_count(threads), max_regions, unwatched, bytes_each)
-    patterns, points, sizes = map(
-        np.concatenate, zip(*(found.listing[:3] for found in results if found.listing))
-    )
+    worker, _ = box_worker(policy, box)
+    run = partial(worker.enumerate, volumes=bool(volumes))
+    bytes_per_region = 3 * (policy.n_bits / 8 + 8 * policy.state_dim + 16)  # Joining and sorting make copies.
+    results = within_limits(worker, run, thread_count(threads), max_regions, unwatched, bytes_per_region)
+    listings = ((part.patterns, part.points, part.volumes) for _, _, part in results if part is not None)
+    patterns, points, cube_volumes = map(np.concatenate, zip(*listings))
     order = np.argsort(as_keys(patterns), kind="stable")
-    scaled = sizes[order] * np.prod(half_sides(box)) if volumes else None
-    return BoxRegions(policy, box, patterns[order], states_in(box, points[order]), scaled)
+    box_volumes = cube_volumes[order] * np.prod(half_sides(box)) if volumes else None
+    return BoxRegions(policy, box, patterns[order], states_in(box, points[order]), box_volumes)

@@ -1,4 +1,4 @@
-"""Play a policy's episodes: compiled for the point mass, else in Gymnasium."""
+"""Play a policy's episodes: in a compiled loop for the point mass, and otherwise in Gymnasium."""
 
 import math
 from dataclasses import replace
@@ -6,17 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from ..episodes.gym_episodes import EPISODES, check_fit, made_envs, policy_episodes
+from ..episodes.gym_episodes import EPISODES, check_fit, open_envs, policy_episodes
 from ..episodes.point_mass import EPISODE_STEPS, POINT_MASS, draw_starts
 from ..episodes.trajectories import Trajectories
 from ..errors import SettingsError
-from ..kernels.simd import LANES
-from ..kernels.simulation.point_mass_loop import Actor, Played, play
-from ..kernels.vector_activations import CODES, MOST_PARAMETERS
-from ..policy.policy import Policy, gives_values, require_policy
+from ..kernels.simulation.point_mass_driver import simulate
+from ..kernels.simulation.point_mass_loop import PointMassSteps
+from ..policy.head_kinds import HEAD_KINDS
+from ..policy.policy import Policy, require_policy
 from ..support.arrays import Array
 from ..support.limits import MAX_EPISODES, require_memory
 from ..support.option_tables import checked_number
+
+_BYTES_PER_STEP = 140
+_COMPILED_HEADS = (HEAD_KINDS["clip"], HEAD_KINDS["tanh"])  # the two that the compiled loop has code for
 
 
 def rollout(policy: Policy, env: Any, episodes: int = EPISODES, seed: int = 0) -> Trajectories:
@@ -26,18 +29,16 @@ def rollout(policy: Policy, env: Any, episodes: int = EPISODES, seed: int = 0) -
         policy: From `load_policy` or `Policy.from_layers`. For a critic, its actor plays.
         env: A Gymnasium id, or `module:id` for one that a module registers; or an environment, which is
             reset with our seeds and left open. It plays one episode at a time, so it samples other actions.
-        episodes: How many sampled ones, up to 100,000.
-        seed: Of the starts and the sampling. The deterministic episode depends on it alone.
+        episodes: The number of sampled episodes, up to 100,000.
+        seed: The seed of the starts and the sampling. The deterministic episode depends on it alone.
 
     Returns:
         `Trajectories` of `episodes + 1` episodes, with actions and rewards.
     """
     require_policy(policy)
-    episodes, seed = (
-        checked_number("episodes", episodes, 0, MAX_EPISODES),
-        checked_number("seed", seed, 0, math.inf),
-    )
-    if gives_values(policy):
+    episodes = checked_number("episodes", episodes, 0, MAX_EPISODES)
+    seed = checked_number("seed", seed, 0, math.inf)
+    if policy.info.is_critic:
         return _critics_episodes(policy, env, episodes, seed)
     rng = np.random.default_rng([seed, 1])
     if env == POINT_MASS and _can_compile(policy):
@@ -46,20 +47,20 @@ def rollout(policy: Policy, env: Any, episodes: int = EPISODES, seed: int = 0) -
         if hasattr(env, "num_envs") or not hasattr(env, "spec"):
             raise SettingsError(
                 f"env must be a Gymnasium id or one environment, not a {type(env).__name__}. "
-                f"Of a VecEnv, pass env.envs[0]."
+                "Of a VecEnv, pass env.envs[0]."
             )
         check_fit(policy, env, str(env.unwrapped))
         return policy_episodes(policy, [env] * (episodes + 1), seed, rng)
-    with made_envs(env, 1) as first:
+    with open_envs(env, 1) as first:  # One is checked before the many others are made.
         check_fit(policy, first[0], env)
-        with made_envs(env, episodes) as others:
+        with open_envs(env, episodes) as others:
             return policy_episodes(policy, first + others, seed, rng)
 
 
 def _critics_episodes(critic: Policy, env: Any, episodes: int, seed: int) -> Trajectories:
-    """Its actor's, with each state followed by the action if it takes both."""
-    actor = critic.info.load_actor and critic.info.load_actor()
-    if actor and not gives_values(actor):
+    """The episodes of a critic's actor. If the critic also takes actions, they are appended to the states."""
+    actor = critic.info.load_actor() if critic.info.load_actor else None
+    if actor and not actor.info.is_critic:
         played = rollout(actor, env, episodes, seed)
         if actor.state_dim < critic.state_dim and not actor.head.discrete:
             played = replace(played, states=np.c_[played.states, played.actions])
@@ -72,22 +73,23 @@ def _critics_episodes(critic: Policy, env: Any, episodes: int, seed: int) -> Tra
 
 
 def _can_compile(policy: Policy) -> bool:
+    """Whether the compiled loop does just what this policy does. Any other policy plays in Gymnasium."""
     head, network = policy.head, policy.network
-    fits = (
-        (network.n_inputs, network.n_outputs) == (2, 1) and np.all(head.low == -1) and np.all(head.high == 1)
-    )
-    gaussian = head.kind in ("clip", "tanh") and head.mean_clip is None and head.log_std is not None
-    uniform = len(set(policy.activations)) == 1 and not policy.activations[0].varies_by_unit
-    return bool(
-        fits and gaussian and uniform and network.layers and not network.input_clip and head.sde_std is None
-    )
+    if (network.n_inputs, network.n_outputs) != (2, 1) or not network.layers or network.input_clip:
+        return False
+    if len(set(policy.activations)) != 1 or policy.activations[0].varies_by_unit:
+        return False
+    if head.log_std is None or head.sde_std is not None or head.mean_clip is not None:
+        return False
+    return head.rule in _COMPILED_HEADS and bool(np.all(head.low == -1) and np.all(head.high == 1))
 
 
 def _point_mass_episodes(policy: Policy, episodes: int, rng: np.random.Generator) -> Trajectories:
     count = episodes + 1
-    require_memory(140 * count * EPISODE_STEPS, "the episodes", "Play fewer.")
+    require_memory(_BYTES_PER_STEP * count * EPISODE_STEPS, "the episodes", "Play fewer.")
     deterministic = np.arange(count) == episodes
-    noise = rng.standard_normal((EPISODE_STEPS, count)) * ~deterministic
+    noise = rng.standard_normal((EPISODE_STEPS, count))
+    noise[:, deterministic] = 0.0
     played = play_point_masses(policy, draw_starts(rng, (2, count), noisy=False), noise)
     return Trajectories(
         states=played.states.transpose(1, 0, 2).reshape(-1, 2),
@@ -98,23 +100,20 @@ def _point_mass_episodes(policy: Policy, episodes: int, rng: np.random.Generator
     )
 
 
-def play_point_masses(policy: Policy, starts: Array, noise: Array) -> Played:
-    """Take a step for each row of `noise` (steps, masses). Episode e of each mass begins at `starts[e]`."""
-    head, (weight, bias), shape = policy.head, policy.layers[-1], noise.shape
-    std_weight = np.zeros_like(weight) if head.std_weight is None else head.std_weight
-    layers = [*policy.layers[:-1], (np.vstack([weight, std_weight]), np.r_[bias, head.log_std])]
-    sizes, scaling, activation = np.array([2, *policy.hidden, 2]), policy.normalizer, policy.activations[0]
-    actor = Actor(
-        parameters=np.concatenate([np.column_stack([bias, weight]).ravel() for weight, bias in layers]),
-        sizes=sizes,
-        activation=CODES[activation.name],
-        activation_parameters=np.r_[activation.arguments, np.zeros(MOST_PARAMETERS)],
-        scaling=np.array([scaling.mean, scaling.std] if scaling else [[0.0, 0.0], [1.0, 1.0]]),
+def play_point_masses(policy: Policy, starts: Array, noise: Array) -> PointMassSteps:
+    """Take a step for each row of `noise` (steps, masses). Episode e of each mass begins at `starts[e]`.
+
+    The policy must be one that `_can_compile` accepts.
+    """
+    head, normalizer = policy.head, policy.normalizer
+    *hidden, (mean_weight, mean_bias) = policy.layers
+    std_weight = np.zeros_like(mean_weight) if head.std_weight is None else head.std_weight
+    return simulate(
+        layers=[*hidden, (np.vstack([mean_weight, std_weight]), np.r_[mean_bias, head.log_std])],
+        activation=policy.activations[0],
+        scaling=np.array([normalizer.mean, normalizer.std] if normalizer else [[0.0, 0.0], [1.0, 1.0]]),
         log_std_range=np.array([-700.0, 700.0]) if head.log_std_range is None else head.log_std_range,
-        squashed=head.kind == "tanh",
-        values=np.zeros((2, sizes.max(), -(-shape[1] // (2 * LANES)) * 2 * LANES)),
+        squashed=head.rescales,
+        starts=starts,
+        noise=noise,
     )
-    (states, next_states), (draws, pushes, rewards) = np.empty((2, *shape, 2)), np.empty((3, *shape))
-    played = Played(states, draws, pushes, rewards, next_states, np.empty(shape, bool))
-    play(actor, starts[0].copy(), starts, noise, played)
-    return played

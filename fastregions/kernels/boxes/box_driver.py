@@ -1,171 +1,152 @@
-"""One thread's buffers for cutting a box, and the tasks that it runs."""
+"""The driver that holds a thread's buffers for cutting a box, and runs the walks of `tree_walks.py`."""
 
 import threading
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ...errors import PolicyError
 from ...policy.lowering import TOLERANCE
 from ...support.arrays import Array
-from ..bit_order import packbits_slot
-from ..buffers import aligned, aligned_zeros, pattern_bytes, pattern_words
+from ..bit_order import packbits_slot, pattern_bytes, pattern_words
+from ..buffers import aligned
 from ..simd import LANES
 from ..stack_layout import OVERFLOW, widest
-from ..stacked_network import StackedNetwork
-from ..task_tree import Task
-from . import box_cutter as kernel
-from .polytope_stack import FACETS, MOST_AXES, NEIGHBOURS, OFFSET, SLACK, Polytopes
+from ..stacked_network import BLOCK, CONSTANT, StackedNetwork
+from ..task_tree import Subtree, remaining_subtrees
+from . import tree_walks
+from .box_cutter import N_VERTICES, BoxStack, StackTooShallow
+from .polytope_stack import FACETS, OFFSET, TooManyVertices, stack_with_cube
+from .tree_walks import FINISHED, RegionListing
 
-DEPTHS, VERTICES = 48, 4  # first sizes, which grow on demand; the second in multiples of a cube's
-_NO_BITS = np.zeros(0, np.int64)
+# The stack's first sizes, which grow on demand. VERTICES is a multiple of the cube's number of vertices.
+DEPTHS = 48
+VERTICES = 4
+Result = TypeVar("Result")
 
 
-class Found(NamedTuple):
+class BoxResult(NamedTuple):
+    """What one task found, and the subtrees that it left for other tasks."""
+
     n_regions: int
-    rest: list[Task]
-    listing: kernel.Listing | None = None  # with patterns as bytes
+    rest: list[Subtree]
+    listing: RegionListing | None = None
 
 
-class Cell(NamedTuple):
-    """In the cube's coordinates."""
+class BoxCell(NamedTuple):
+    """One region's polytope, in the cube's coordinates."""
 
-    corners: Array  # some may coincide
-    planes: Array  # (facets, d + 1): inside, `planes @ (*point, 1)` is 0 or more
-
-
-def _base_maps(network: StackedNetwork, plane: Array) -> Array:
-    """Each layer's own part, from the stack's; and the first layer, which is the inputs."""
-    size, inputs = len(plane) - 1, plane[:, :-1]
-    maps = np.zeros((len(network.base) // (4 * LANES), size + 2, LANES))
-    maps[:, size:] = network.base.reshape(-1, 4, LANES)[:, 2:]
-    slots = packbits_slot(LANES + np.arange(inputs.shape[1]))
-    maps[slots >> 3, :, slots & 7] = np.vstack([inputs, (TOLERANCE * abs(inputs).sum(axis=0)) ** 2]).T
-    if not abs(inputs).max() < 1e120:
-        raise PolicyError(OVERFLOW)
-    return maps.ravel()
-
-
-def _cube(size: int, depths: int, vertices: int) -> Polytopes:
-    """Facet 2 k is where axis k is -1, and the next where it is 1."""
-    n_facets, room = 2 * size + depths, 4 << (vertices * size).bit_length()
-    cells = Polytopes(
-        corners=aligned_zeros(depths * vertices * LANES).reshape(depths, vertices, LANES),
-        links=np.empty((depths, vertices, 2, size), np.int32),
-        heights=np.empty((depths, vertices)),
-        sides=np.empty((depths, vertices), np.int8),
-        planes=np.zeros((n_facets, LANES)),
-        hashes=np.random.default_rng(0).integers(1, 2**63, n_facets),
-        numbers=np.empty(vertices, np.int32),
-        edges=np.empty(vertices * size + 1, np.int32),
-        ridges=np.zeros((max(room, 32), 3), np.int64),
-        stamp=np.zeros(1, np.int64),
-        matrix=np.zeros((MOST_AXES + 1, LANES)),
-        faces=np.empty((MOST_AXES + 1, vertices + 3), np.int32),
-        seen=np.empty((MOST_AXES + 1, n_facets), np.int8),
-    )
-    numbers, axes = np.arange(2**size)[:, None], np.arange(size)
-    ends = numbers >> axes & 1
-    cells.corners[0, : 2**size, :size] = 2 * ends - 1
-    cells.links[0, : 2**size, FACETS], cells.links[0, : 2**size, NEIGHBOURS] = (
-        2 * axes + ends,
-        numbers ^ 1 << axes,
-    )
-    cells.planes[2 * axes, axes], cells.planes[2 * axes + 1, axes] = 1.0, -1.0
-    cells.planes[: 2 * size, OFFSET], cells.planes[: 2 * size, SLACK] = 1.0, 2.0**-50
-    return cells
+    corners: Array  # Some may coincide.
+    planes: Array  # (facets, axes + 1): inside the region, `planes @ (*point, 1)` is 0 or more
 
 
 class BoxWorker(threading.local):
-    """`network` has a first layer that stands for its inputs, which `plane` gives."""
+    """Cuts the cube by a network from `stacked_on_inputs`. Each thread that uses it gets its own buffers.
+
+    `plane` (axes + 1, inputs + 1) gives the network's inputs in terms of the cube's coordinates and 1.
+    """
 
     def __init__(self, network: StackedNetwork, plane: Array) -> None:
-        self.network, self.size, self._base = network, len(plane) - 1, _base_maps(network, plane)
-        self._allocate(DEPTHS, VERTICES << self.size)
+        self.network = network
+        self.n_axes = len(plane) - 1
+        self.size = self.n_axes  # TEMP-ALIAS
+        self._base_maps = _base_maps(network, plane)
+        self._stack = self._new_stack(DEPTHS, VERTICES * 2**self.n_axes)
 
-    def _allocate(self, depths: int, vertices: int) -> None:
-        blocks = widest(self.network)
-        self._stack = kernel.BoxStack(
-            cells=_cube(self.size, depths, vertices),
-            frames=np.zeros((depths, 3), np.int64),
-            crossing=np.zeros((depths, blocks), np.int64),
-            maps=aligned(2 * len(self._base) + depths * blocks * (self.size + 2) * LANES, self._base),
-            words=np.zeros(len(self.network.word_bits), np.int64),
-            path=np.zeros(len(self.network.leaks) + 1, np.int64),
-            slots=np.empty(blocks * LANES + 1, np.int64),
-            terms=np.empty((blocks * LANES + 1) * (self.size + 2)),
+    def count(self, subtree: Subtree, most: int) -> BoxResult:
+        """Count a subtree's regions, stopping after about `most`."""
+        count, depth = self._run(tree_walks.count_subtree, subtree.floor, most, path=subtree.path)
+        return BoxResult(count, self._rest(subtree, depth))
+
+    def enumerate(self, subtree: Subtree, most: int, volumes: bool = False, n_values: int = 0) -> BoxResult:
+        """List up to `most` of a subtree's regions, with the values of the last layer's first `n_values`."""
+        out = RegionListing(
+            patterns=np.empty((most, pattern_words(self.network.n_bits)), np.int64),
+            points=np.empty((most, LANES)),
+            volumes=np.empty(most if volumes else 0),
+            values=np.empty((most, self.n_axes + 2, n_values)),
         )
-        self._stack.frames[0, kernel.N_VERTICES] = 2**self.size
-
-    def _listing(self, regions: int = 0, volumes: int = 0, n_values: int = 0) -> kernel.Listing:
-        patterns = np.empty((regions, pattern_words(self.network.n_bits)), np.int64)
-        return kernel.Listing(
-            patterns,
-            np.empty((regions, LANES)),
-            np.empty(volumes),
-            np.empty((regions, self.size + 2, n_values)),
+        count, depth = self._run(tree_walks.list_subtree, subtree.floor, out, path=subtree.path)
+        listing = RegionListing(
+            patterns=pattern_bytes(out.patterns[:count], self.network.n_bits),
+            points=out.points[:count, : self.n_axes].copy(),
+            volumes=out.volumes[:count].copy(),
+            values=out.values[:count],
         )
-
-    def _run(self, order: kernel.Order, out: kernel.Listing, path: bytes = b"") -> tuple[int, int, int]:
-        while True:
-            self._stack.path[: len(path)] = list(path)
-            status, count, depth = kernel.cut_box((0,) * self.size, self.network, self._stack, out, order)
-            if status in (kernel.DONE, kernel.PAUSED):
-                return status, count, depth
-            depths, vertices, _ = self._stack.cells.corners.shape
-            self._allocate(
-                depths * (1 + (status == kernel.STACK_FULL)), vertices * (1 + (status == kernel.CELL_FULL))
-            )
-
-    def _work(self, mode: int, task: Task, most: int, out: kernel.Listing) -> Found:
-        """What is left is the largest waiting cell, and all before it."""
-        status, count, depth = self._run(
-            kernel.Order(mode, len(task.path), task.floor, most, 0, _NO_BITS), out, task.path
-        )
-        if status == kernel.DONE:
-            return Found(count, [])
-        path = bytes(self._stack.path[:depth].tolist())
-        if not (fork := path.find(0, task.floor) + 1):
-            return Found(count, [Task(path, depth)])
-        return Found(count, [Task(path[: fork - 1] + b"\1", fork), Task(path, fork)])
-
-    def count(self, task: Task, most: int) -> Found:
-        return self._work(kernel.COUNT, task, most, self._listing())
-
-    def enumerate(self, task: Task, most: int, volumes: bool = False, n_values: int = 0) -> Found:
-        out = self._listing(most, most * volumes, n_values)
-        count, rest, _ = self._work(kernel.LIST, task, most, out)
-        patterns, points = (
-            pattern_bytes(out.patterns[:count], self.network.n_bits),
-            out.points[:count, : self.size],
-        )
-        return Found(
-            count,
-            rest,
-            kernel.Listing(patterns, points.copy(), out.volumes[:count].copy(), out.values[:count]),
-        )
+        return BoxResult(count, self._rest(subtree, depth), listing)
 
     def descend(self, seed: int, count: int) -> Array:
-        """An unbiased estimate of the number of regions from each of so many random descents."""
-        out = self._listing(volumes=count)
-        self._run(kernel.Order(kernel.DESCEND, 0, 0, count, seed, _NO_BITS), out)
-        return out.volumes
+        """Return an unbiased estimate of the number of regions from each of `count` random descents."""
+        estimates = np.empty(count)
+        self._run(tree_walks.descend_at_random, seed, estimates)
+        return estimates
 
-    def cell(self, pattern: Array) -> Cell:
-        bits = np.unpackbits(pattern).astype(np.int64)
-        depth = self._run(kernel.Order(kernel.FOLLOW, 0, 0, 1, 0, bits), self._listing())[2]
-        stack, size = self._stack, self.size
-        count = stack.frames[depth, kernel.N_VERTICES]
-        corners, facets = (
-            stack.cells.corners[depth, :count, :size].copy(),
-            stack.cells.links[depth, :count, FACETS],
+    def cell(self, pattern: Array) -> BoxCell:
+        """Return the polytope of the region that has this packed pattern."""
+        depth = self._run(tree_walks.follow_pattern, np.unpackbits(pattern))
+        cells = self._stack.cells
+        n_vertices = self._stack.frames[depth, N_VERTICES]
+        corners = cells.corners[depth, :n_vertices, : self.n_axes].copy()
+        facets_of_corners = cells.links[depth, :n_vertices, FACETS]
+
+        # Where many planes meet, some touch the region only along an edge. Those are left out.
+        facets = []
+        for facet in np.unique(facets_of_corners):
+            on_facet = corners[(facets_of_corners == facet).any(axis=1)]
+            if np.linalg.matrix_rank(on_facet - on_facet[0], 1e-13) >= self.n_axes - 1:
+                facets.append(facet)
+        inward_signs = np.r_[np.ones(2 * self.n_axes), 2 * self._stack.path[:depth] - 1]
+        planes = cells.planes[facets][:, [*range(self.n_axes), OFFSET]]
+        return BoxCell(corners, planes * inward_signs[facets, None])
+
+    def _run(self, walk: Callable[..., Result], *arguments: Any, path: bytes = b"") -> Result:
+        """Run a walk from the cell at `path`, with a larger stack each time that it runs out of room."""
+        axes = (0,) * self.n_axes
+        while True:
+            self._stack.path.fill(0)
+            self._stack.path[: len(path)] = list(path)
+            depths, most_vertices = self._stack.cells.heights.shape
+            try:
+                return walk(axes, self.network, self._stack, *arguments)
+            except StackTooShallow:
+                self._stack = self._new_stack(2 * depths, most_vertices)
+            except TooManyVertices:
+                self._stack = self._new_stack(depths, 2 * most_vertices)
+
+    def _rest(self, subtree: Subtree, depth: int) -> list[Subtree]:
+        """What a walk left undone, if it paused before the cell at `depth`."""
+        if depth == FINISHED:
+            return []
+        return remaining_subtrees(bytes(self._stack.path[:depth].tolist()), subtree.floor)
+
+    def _new_stack(self, depths: int, most_vertices: int) -> BoxStack:
+        n_blocks = widest(self.network)
+        n_slots = n_blocks * LANES
+        stack = BoxStack(
+            cells=stack_with_cube(self.n_axes, depths, most_vertices),
+            path=np.zeros(len(self.network.leaks) + 1, np.int64),
+            frames=np.zeros((depths, 3), np.int64),
+            undecided=np.zeros((depths, n_blocks), np.int64),
+            maps=aligned(2 * len(self._base_maps) + depths * n_slots * (self.n_axes + 2), self._base_maps),
+            words=np.zeros(len(self.network.word_bits), np.int64),
+            slots=np.empty(n_slots + 1, np.int64),
+            terms=np.empty((n_slots + 1) * (self.n_axes + 2)),
         )
-        signs = np.r_[np.ones(2 * size), 2 * stack.path[:depth] - 1]
+        stack.frames[0, N_VERTICES] = 2**self.n_axes
+        return stack
 
-        def is_true_facet(facet: int) -> bool:
-            """Where many planes meet, some touch the cell only along an edge."""
-            own = corners[(facets == facet).any(axis=1)]
-            return bool(np.linalg.matrix_rank(own - own[0], 1e-13) >= size - 1)
 
-        kept = list(filter(is_true_facet, np.unique(facets).tolist()))
-        return Cell(corners, stack.cells.planes[kept][:, [*range(size), OFFSET]] * signs[kept, None])
+def _base_maps(network: StackedNetwork, plane: Array) -> Array:
+    """The network's base maps with a row for each axis, and with `plane` as the map of its inputs."""
+    n_axes = len(plane) - 1
+    inputs = plane[:, :-1]
+    if not abs(inputs).max() < 1e120:
+        raise PolicyError(OVERFLOW)
+    constants_and_tolerances = network.base.reshape(-1, BLOCK)[:, CONSTANT:].reshape(-1, 2, LANES)
+    maps = np.zeros((len(constants_and_tolerances), n_axes + 2, LANES))
+    maps[:, n_axes:] = constants_and_tolerances
+    # The inputs follow one empty block of units with bits.
+    blocks, lanes = divmod(packbits_slot(LANES + np.arange(inputs.shape[1])), LANES)
+    maps[blocks, :, lanes] = np.vstack([inputs, (TOLERANCE * abs(inputs).sum(axis=0)) ** 2]).T
+    return maps.ravel()

@@ -1,8 +1,9 @@
-"""Convex polytopes on a stack, and how a plane clips one.
+"""Convex polytopes on a stack: how a plane clips one, and its volume.
 
-Each is *simple*: in d dimensions, a vertex lies on d facets, and has a neighbour across each. A vertex on a
-cutting plane is clipped off both sides, as if the plane had moved a little into each. That leaves several
-vertices in one place where many planes meet, and needs no case for it.
+Each polytope is *simple*: in d dimensions, a vertex lies on d facets. Leaving any one of those facets, along
+an edge, leads to a neighbouring vertex. A vertex on a cutting plane is clipped off both sides, as if the
+plane had moved a little into each. Where many planes meet, that leaves several vertices in one place, and so
+degenerate cuts need no code of their own.
 """
 
 import math
@@ -11,201 +12,283 @@ from typing import NamedTuple
 import numpy as np
 
 from ...support.arrays import Array
+from ..buffers import aligned_zeros
 from ..jit import helper, subroutine
 from ..simd import LANES, load, multiply_add, shift_right, splat, store, total
 
 MOST_AXES = 6
-OFFSET, SLACK = 6, 7  # where a plane keeps its constant and its tolerance
-FACETS, NEIGHBOURS = range(2)
-_DOUBTFUL = 2.0**26  # times the tolerance: below this, a vertex's own error may matter
+OFFSET, PLANE_TOLERANCE = 6, 7  # A plane is one vector: a coefficient for each axis, and then these two.
+FACETS, NEIGHBOURS = range(2)  # the two rows of a vertex's links
+_STAMP, _KEY, _EDGE_END = range(3)  # the columns of Polytopes.open_edges
+_DOUBTFUL = 2.0**26  # Within this many tolerances of a plane, a vertex's own error may matter.
+
+
+class TooManyVertices(Exception):
+    """A polytope has outgrown the stack. The driver makes a roomier one and starts again."""
 
 
 class Polytopes(NamedTuple):
-    """One for each depth of the cutting tree. Facet 2 d + k is the plane that cut depth k."""
+    """A polytope for each depth of the cutting tree, and scratch space.
+
+    Facets 2k and 2k + 1 are where axis k is -1 and 1. Facet 2d + k is the plane that cuts depth k.
+    An *edge end* is one number: 8 × a vertex + the place, in its links, of the facet that the edge leaves.
+    """
 
     corners: Array  # (depths, most vertices, LANES), with 0 beyond the last axis
-    links: Array  # (depths, most vertices, 2, d)
-    heights: Array  # (depths, most vertices): over the plane that cuts it
-    sides: Array  # likewise: 1, -1, or 0 on the plane
+    links: Array  # (depths, most vertices, 2, d): a vertex's facets, and its neighbour on leaving each
+    heights: Array  # (depths, most vertices): each vertex's height over the plane that cuts that depth
+    sides: Array  # likewise: 1 above that plane, -1 below it, and 0 on it
     planes: Array  # (facets, LANES)
     hashes: Array  # a random word for each facet
-    numbers: Array  # (most vertices,): each vertex's number in the next depth
-    edges: Array  # those that the plane crosses, as 8 × the vertex + its facet
-    ridges: Array  # (a power of two, 3): a hash table of (stamp, key, the edge end that waits for its twin)
-    stamp: Array  # one element
+    new_numbers: Array  # (most vertices,): each vertex's number after a clip, or -1
+    cut_edges: Array  # the kept ends of the edges that the plane crosses
+    open_edges: Array  # (a power of two, 3): a hash table of new edges of which one end is known
+    stamp: Array  # one element: it counts clips, so that the table never needs clearing
     matrix: Array  # (MOST_AXES + 1, LANES)
-    faces: Array  # (MOST_AXES + 1, most vertices + 2): a face's vertices, their count, and a place among them
+    faces: Array  # (MOST_AXES + 1, most vertices + 3): lists of vertices
     seen: Array  # (MOST_AXES + 1, facets)
 
 
-@subroutine
-def _slide(cells: Polytopes, depth: int, vertex: int, plane: int) -> float:
-    """How far a plane's height at a vertex may be off, because the vertex's own facets are only so well
-    known.
+def stack_with_cube(n_axes: int, depths: int, most_vertices: int) -> Polytopes:
+    """A new stack, with the cube [-1, 1]^d at depth 0."""
+    n_facets = 2 * n_axes + depths
+    cells = Polytopes(
+        corners=aligned_zeros(depths * most_vertices * LANES).reshape(depths, most_vertices, LANES),
+        links=np.empty((depths, most_vertices, 2, n_axes), np.int32),
+        heights=np.empty((depths, most_vertices)),
+        sides=np.empty((depths, most_vertices), np.int8),
+        planes=np.zeros((n_facets, LANES)),
+        hashes=np.random.default_rng(0).integers(1, 2**63, n_facets),
+        new_numbers=np.empty(most_vertices, np.int32),
+        cut_edges=np.empty(most_vertices * n_axes + 1, np.int32),
+        open_edges=np.zeros((max(4 << (most_vertices * n_axes).bit_length(), 32), 3), np.int64),
+        stamp=np.zeros(1, np.int64),
+        matrix=np.zeros((MOST_AXES + 1, LANES)),
+        faces=np.empty((MOST_AXES + 1, most_vertices + 3), np.int32),
+        seen=np.empty((MOST_AXES + 1, n_facets), np.int8),
+    )
+    axes = np.arange(n_axes)
+    vertices = np.arange(2**n_axes)[:, None]
+    is_high = (vertices >> axes) & 1  # Bit k of a vertex's number says at which end of axis k it lies.
+    cells.corners[0, : len(vertices), :n_axes] = 2 * is_high - 1
+    cells.links[0, : len(vertices), FACETS] = 2 * axes + is_high
+    cells.links[0, : len(vertices), NEIGHBOURS] = vertices ^ (1 << axes)
+    cells.planes[2 * axes, axes] = 1.0
+    cells.planes[2 * axes + 1, axes] = -1.0
+    cells.planes[: 2 * n_axes, OFFSET] = 1.0
+    cells.planes[: 2 * n_axes, PLANE_TOLERANCE] = 2.0**-50
+    return cells
 
-    The plane is written as a sum of those facets, by elimination. Where they meet at slight angles, its
-    weights are large.
+
+@subroutine
+def _height_error(cells: Polytopes, depth: int, vertex: int, plane: int) -> float:
+    """How far a vertex's height over a plane may be off, given the tolerances of the vertex's own facets.
+
+    The plane is written as a weighted sum of those facets, by Gauss-Jordan elimination with partial pivoting.
+    Where the facets meet at slight angles, the weights are large.
     """
-    size, matrix, facets = cells.links.shape[3], cells.matrix, cells.links[depth, vertex, FACETS]
-    for axis in range(size):
-        for column in range(size + 1):
-            matrix[axis, column] = cells.planes[facets[column] if column < size else plane, axis]
-    for column in range(size):
+    facets = cells.links[depth, vertex, FACETS]
+    n_axes = len(facets)
+    matrix = cells.matrix
+    for axis in range(n_axes):
+        for column in range(n_axes):
+            matrix[axis, column] = cells.planes[facets[column], axis]
+        matrix[axis, n_axes] = cells.planes[plane, axis]
+    for column in range(n_axes):
         pivot = column
-        for row in range(column, size):
-            pivot = row if abs(matrix[row, column]) > abs(matrix[pivot, column]) else pivot
+        for row in range(column, n_axes):
+            if abs(matrix[row, column]) > abs(matrix[pivot, column]):
+                pivot = row
         if matrix[pivot, column] == 0:
             return math.inf
-        chosen = load(matrix, pivot * LANES) / splat(matrix[pivot, column])
+        pivot_row = load(matrix, pivot * LANES) / splat(matrix[pivot, column])
         store(matrix, pivot * LANES, load(matrix, column * LANES))
-        for row in range(size):
-            store(matrix, row * LANES, load(matrix, row * LANES) - splat(matrix[row, column]) * chosen)
-        store(matrix, column * LANES, chosen)
-    slide = 0.0
-    for column in range(size):
-        slide += abs(matrix[column, size]) * cells.planes[facets[column], SLACK]
-    return slide
+        for row in range(n_axes):
+            store(matrix, row * LANES, load(matrix, row * LANES) - splat(matrix[row, column]) * pivot_row)
+        store(matrix, column * LANES, pivot_row)
+    error = 0.0
+    for column in range(n_axes):
+        error += abs(matrix[column, n_axes]) * cells.planes[facets[column], PLANE_TOLERANCE]
+    return error
 
 
 @helper
-def measure(cells: Polytopes, size: int, depth: int, n: int) -> tuple[int, float, float]:
-    """Find the vertices' sides of this depth's plane.
+def measure_heights(
+    cells: Polytopes, n_axes: int, depth: int, n_vertices: int
+) -> tuple[bool, bool, float, float]:
+    """Note each vertex's height over the plane that cuts this depth, and its side.
 
-    Returns the sides that surely have one, as bit 0 for the positive and bit 1 for the negative; and the sums
-    of the heights above and below.
+    Returns whether any vertex is surely above the plane, whether any is surely below it, and the sums of the
+    distances above and below.
     """
-    plane, corners = cells.planes[2 * size + depth], cells.corners[depth]
-    tolerance, found, above, below = plane[SLACK], 0, 0.0, 0.0
-    for vertex in range(n):
+    plane = cells.planes[2 * n_axes + depth]
+    corners = cells.corners[depth]
+    tolerance = plane[PLANE_TOLERANCE]
+    is_above = is_below = False
+    over = under = 0.0
+    for vertex in range(n_vertices):
         height = plane[OFFSET]
-        for axis in range(size):
+        for axis in range(n_axes):
             height += plane[axis] * corners[vertex, axis]
-        side = (height > 0) * 2 - 1
+        side = 2 * int(height > 0) - 1
         if abs(height) <= _DOUBTFUL * tolerance:
             if abs(height) <= tolerance:
-                height, side = 0.0, 0
-            elif not abs(height) > tolerance + _slide(cells, depth, vertex, 2 * size + depth):
+                height = 0.0
                 side = 0
-        cells.heights[depth, vertex], cells.sides[depth, vertex] = height, side
-        found |= (side > 0) | (side < 0) << 1
-        above, below = above + max(height, 0.0), below - min(height, 0.0)
-    return found, above, below
+            elif not abs(height) > tolerance + _height_error(cells, depth, vertex, 2 * n_axes + depth):
+                side = 0
+        cells.heights[depth, vertex] = height
+        cells.sides[depth, vertex] = side
+        is_above |= side > 0
+        is_below |= side < 0
+        over += max(height, 0.0)
+        under -= min(height, 0.0)
+    return is_above, is_below, over, under
 
 
 @helper
-def _join(cells: Polytopes, links: Array, key: int, vertex: int, facet: int, mask: int) -> None:
-    """Two new vertices are neighbours if they share all old facets but one. `key` is a hash of those."""
-    ridges, bucket = cells.ridges, np.uint64(shift_right(key, 32) & mask)
-    links[vertex, NEIGHBOURS, facet] = vertex
-    while ridges[bucket, 0] == cells.stamp[0]:
-        if ridges[bucket, 1] == key:
-            other = ridges[bucket, 2]
-            links[vertex, NEIGHBOURS, facet] = other >> 3
+def _join_edge(cells: Polytopes, links: Array, key: int, vertex: int, place: int, mask: int) -> None:
+    """Link a new vertex to the other end of one of its new edges, or leave it in the table until that comes.
+
+    Two new vertices are neighbours if they share all old facets but one. `key` is a Zobrist hash of those.
+    """
+    table = cells.open_edges
+    bucket = np.uint64(shift_right(key, 32) & mask)
+    links[vertex, NEIGHBOURS, place] = vertex  # This keeps the link valid until the other end comes.
+    while table[bucket, _STAMP] == cells.stamp[0]:
+        if table[bucket, _KEY] == key:
+            other = table[bucket, _EDGE_END]
+            links[vertex, NEIGHBOURS, place] = other >> 3
             links[np.uint64(other >> 3), NEIGHBOURS, np.uint64(other & 7)] = vertex
-            ridges[bucket, 1] = 0
+            table[bucket, _KEY] = 0
             return
         bucket = np.uint64((np.int64(bucket) + 1) & mask)
-    ridges[bucket, 0], ridges[bucket, 1], ridges[bucket, 2] = cells.stamp[0], key, 8 * vertex + facet
+    table[bucket, _STAMP] = cells.stamp[0]
+    table[bucket, _KEY] = key
+    table[bucket, _EDGE_END] = 8 * vertex + place
 
 
 @helper
-def clip(cells: Polytopes, size: int, depth: int, n: int, side: int) -> int:
-    """Write the part on one side of this depth's plane to the next depth.
+def clip(cells: Polytopes, n_axes: int, depth: int, n_vertices: int, side: int) -> int:
+    """Write the part on one `side` (1 or -1) of this depth's plane to the next depth. Returns its size."""
+    links, new_links = cells.links[depth], cells.links[depth + 1]
+    corners, new_corners = cells.corners[depth], cells.corners[depth + 1]
+    heights = cells.heights[depth]
+    old_numbers = cells.faces[0]
 
-    Returns its size, or -1 if too large.
-    """
-    links, new_links, numbers, edges = cells.links[depth], cells.links[depth + 1], cells.numbers, cells.edges
-    corners, new_corners, heights = cells.corners[depth], cells.corners[depth + 1], cells.heights[depth]
-    n_kept = n_edges = 0
-    for vertex in range(n):
+    # Number the vertices that are kept.
+    n_kept = 0
+    for vertex in range(n_vertices):
         is_kept = cells.sides[depth, vertex] == side
-        numbers[vertex], cells.faces[0, np.uint64(n_kept)] = n_kept if is_kept else -1, vertex
-        n_kept += is_kept
+        cells.new_numbers[vertex] = n_kept if is_kept else -1
+        old_numbers[np.uint64(n_kept)] = vertex
+        n_kept += int(is_kept)
+
+    # Copy them, and list the edges that lead from them to vertices that are not kept.
+    n_edges = 0
     for kept in range(n_kept):
-        vertex = np.uint64(cells.faces[0, kept])  # type: ignore[assignment]
-        store(new_corners, kept * LANES, load(corners, np.int64(vertex) * LANES))
-        for facet in range(size):
-            number = numbers[np.uint64(links[vertex, NEIGHBOURS, facet])]
-            new_links[kept, FACETS, facet], new_links[kept, NEIGHBOURS, facet] = (
-                links[vertex, FACETS, facet],
-                number,
-            )
-            edges[np.uint64(n_edges)] = 8 * kept + facet
-            n_edges += number < 0
-    if n_kept + n_edges > len(numbers):
-        return -1
-    mask = 31
-    while mask < 2 * n_edges * size:
+        old = np.uint64(old_numbers[kept])
+        store(new_corners, kept * LANES, load(corners, np.int64(old) * LANES))
+        for place in range(n_axes):
+            neighbour = cells.new_numbers[np.uint64(links[old, NEIGHBOURS, place])]
+            new_links[kept, FACETS, place] = links[old, FACETS, place]
+            new_links[kept, NEIGHBOURS, place] = neighbour
+            cells.cut_edges[np.uint64(n_edges)] = 8 * kept + place
+            n_edges += int(neighbour < 0)
+    if n_kept + n_edges > len(cells.new_numbers):
+        raise TooManyVertices
+
+    # Each of those edges gives a new vertex on the plane. It keeps the edge's facets, and the plane takes the
+    # place of the facet that the edge leaves.
+    mask = 31  # Only as much of the hash table is used as is needed, so that it stays in the cache.
+    while mask < 2 * n_edges * n_axes:
         mask = 2 * mask + 1
     cells.stamp[0] += 1
     for edge in range(n_edges):
-        kept, left, made = edges[edge] >> 3, edges[edge] & 7, n_kept + edge
-        inner = cells.faces[0, np.uint64(kept)]
-        outer = links[np.uint64(inner), NEIGHBOURS, np.uint64(left)]
+        new = n_kept + edge
+        kept, replaced = cells.cut_edges[edge] >> 3, cells.cut_edges[edge] & 7
+        inner = old_numbers[np.uint64(kept)]
+        outer = links[np.uint64(inner), NEIGHBOURS, np.uint64(replaced)]
         near, far = heights[np.uint64(inner)], heights[np.uint64(outer)]
         start, end = load(corners, inner * LANES), load(corners, outer * LANES)
-        back = far / (far - near) if far * side < 0.5 * near * side else 0.0
-        store(new_corners, made * LANES, multiply_add(splat(back), start - end, end))
-        new_links[np.uint64(kept), NEIGHBOURS, np.uint64(left)] = made
+        # An outer vertex that counts as on the plane may lie on the kept side. Then it is the new vertex.
+        share = far / (far - near) if far * side < 0.5 * near * side else 0.0
+        store(new_corners, new * LANES, multiply_add(splat(share), start - end, end))
+        new_links[np.uint64(kept), NEIGHBOURS, np.uint64(replaced)] = new
         key = 0
-        for facet in range(size):
-            own = new_links[made, FACETS, facet] = links[np.uint64(inner), FACETS, facet]
-            key ^= cells.hashes[np.uint64(own)] if facet != left else 0
-        for step in range(1, size):
-            facet = left + step - size * (left + step >= size)
-            _join(
-                cells,
-                new_links,
-                key ^ cells.hashes[np.uint64(new_links[made, FACETS, np.uint64(facet)])],
-                made,
-                facet,
-                mask,
-            )
-        new_links[made, FACETS, np.uint64(left)], new_links[made, NEIGHBOURS, np.uint64(left)] = (
-            2 * size + depth,
-            kept,
-        )
+        for place in range(n_axes):
+            facet = links[np.uint64(inner), FACETS, place]
+            new_links[new, FACETS, place] = facet
+            key ^= cells.hashes[np.uint64(facet)] if place != replaced else 0
+        for step in range(1, n_axes):  # every place but `replaced`
+            place = replaced + step if replaced + step < n_axes else replaced + step - n_axes
+            left_facet = np.uint64(new_links[new, FACETS, np.uint64(place)])
+            _join_edge(cells, new_links, key ^ cells.hashes[left_facet], new, place, mask)
+        new_links[new, FACETS, np.uint64(replaced)] = 2 * n_axes + depth
+        new_links[new, NEIGHBOURS, np.uint64(replaced)] = kept
     return n_kept + n_edges
 
 
 @subroutine
-def volume(cells: Polytopes, depth: int, n: int) -> float:
-    """A face is a union of cones from its first vertex over its other facets; those are faces in turn."""
-    size, links, faces, frame = cells.links.shape[3], cells.links[depth], cells.faces, cells.matrix
-    count, place, origin = faces.shape[1] - 2, faces.shape[1] - 1, load(cells.corners[depth], 0)
-    for vertex in range(n):
+def volume(cells: Polytopes, depth: int, n_vertices: int) -> float:
+    """A polytope's volume, as a sum over the simplices of its pulling triangulation.
+
+    A face is a union of cones from its first vertex over those of its facets that don't hold that vertex, and
+    each of those is a face in turn. The loop is that recursion, and `level` is its depth. Gram-Schmidt gives
+    the height that each level's vertex adds to the simplex.
+    """
+    n_axes = cells.links.shape[3]
+    links = cells.links[depth]
+    origin = load(cells.corners[depth], 0)
+    # A level's row of `faces` lists its face's vertices. It ends with their count, and with how many of
+    # their links have been tried.
+    faces = cells.faces
+    count, tried = faces.shape[1] - 2, faces.shape[1] - 1
+    directions = cells.matrix  # orthonormal, with one for each level
+    volumes = cells.matrix[MOST_AXES]  # of the simplex so far, at each level
+    for vertex in range(n_vertices):
         faces[0, vertex] = vertex
-    faces[0, count], frame[MOST_AXES, 0] = n, 1.0  # that row holds the volume of the chain so far
-    level, summed, is_new = 0, 0.0, True
+    faces[0, count] = n_vertices
+    volumes[0] = 1.0
+    level = 0
+    summed = 0.0
+    is_new_face = True
     while level >= 0:
-        if is_new:
-            for facet in range(2 * size + depth):
+        if is_new_face:
+            for facet in range(2 * n_axes + depth):
                 cells.seen[level, facet] = 0
-            faces[level, place], is_new = 0, False
-        index, slot = divmod(faces[level, place], size)
-        if index == faces[level, count]:
+            faces[level, tried] = 0
+            is_new_face = False
+        member, place = divmod(faces[level, tried], n_axes)
+        if member == faces[level, count]:
             level -= 1
             continue
-        faces[level, place] += 1
-        facet = links[faces[level, index], FACETS, slot]
-        was_seen, cells.seen[level, facet] = cells.seen[level, facet], 1
-        if was_seen or index == 0:
+        faces[level, tried] += 1
+        facet = links[faces[level, member], FACETS, place]
+        was_seen = cells.seen[level, facet]
+        cells.seen[level, facet] = 1
+        if was_seen or member == 0:
             continue
-        rest = load(cells.corners[depth], faces[level, index] * LANES) - origin
+
+        rise = load(cells.corners[depth], faces[level, member] * LANES) - origin
         for earlier in range(level):
-            direction = load(frame, earlier * LANES)
-            rest = rest - splat(total(rest * direction)) * direction
-        length = math.sqrt(total(rest * rest))
-        content = frame[MOST_AXES, level] * length / (level + 1)
-        if level + 1 == size or content == 0:
-            summed += content
+            direction = load(directions, earlier * LANES)
+            rise = rise - splat(total(rise * direction)) * direction
+        height = math.sqrt(total(rise * rise))
+        simplex = volumes[level] * height / (level + 1)
+        if level + 1 == n_axes or simplex == 0:
+            summed += simplex
             continue
-        store(frame, level * LANES, rest / splat(length))
-        members = 0
-        for later in range(index, faces[level, count]):
-            faces[level + 1, members] = faces[level, later]
-            for own in range(size):
-                members += links[faces[level, later], FACETS, own] == facet
-        level, is_new = level + 1, True
-        faces[level, count], frame[MOST_AXES, level] = members, content
+
+        # Go down into the facet. Its vertices are those of this face that lie on it.
+        store(directions, level * LANES, rise / splat(height))
+        n_members = 0
+        for later in range(member, faces[level, count]):
+            faces[level + 1, n_members] = faces[level, later]
+            for link in range(n_axes):
+                n_members += int(links[faces[level, later], FACETS, link] == facet)
+        level += 1
+        is_new_face = True
+        faces[level, count] = n_members
+        volumes[level] = simplex
     return summed

@@ -1,91 +1,83 @@
-"""Cut straight segments exactly at the units' boundaries, in any dimension.
+"""The compiled worker that follows straight segments from one unit's boundary to the next.
 
-The network's first layer carries the inputs: their map is written anew for each piece, with
-u running from 0 to 1 along the segment.
+The network's first layer stands for its inputs. Their affine map is written anew for each segment, with u
+running from 0 to 1 along it.
 """
 
 import math
-from typing import NamedTuple
 
 from ...policy.lowering import TOLERANCE
 from ...support.arrays import Array
-from ..bit_order import byte_shift, pack, packbits_slot
-from ..jit import ZERO, helper, kernel
-from ..sampling.pattern_table import Table, clear, intern
+from .. import stacked_network as stacked
+from ..bit_order import packbits_slot, write_bit
+from ..jit import helper, kernel
+from ..pattern_table import PatternTable, clear, intern_pattern
 from ..simd import LANES
-from ..stacked_network import (
-    BLOCK,
-    CONSTANT,
-    DU,
-    FIRST_BLOCK,
-    FIRST_WORD,
-    N_CUT,
-    TOLERANCE2,
-    StackedNetwork,
-    accumulate,
-    pick_layer,
-    slot_index,
-)
-
-
-class Scratch(NamedTuple):
-    maps: Array  # the base maps, then the current ones
-    words: Array
-    pattern: Array
-    slots: Array
-    terms: Array
+from ..stacked_network import BLOCK, CONSTANT, DU, TOLERANCE2, PassBuffers, StackedNetwork
 
 
 @helper
-def _side(start: float, slope: float, tolerance: float, u: float, until: float) -> tuple[bool, float]:
-    """Whether `start + slope * u` is positive just after u, and `until` cut short where that ends."""
-    value, end = start + slope * u, start + slope
+def _sign_after(start: float, slope: float, tolerance: float, u: float, until: float) -> tuple[int, float]:
+    """Return the bit of `start + slope * u` just after u, and `until`, cut short where that bit changes."""
+    value = start + slope * u
+    end = start + slope
     if abs(value) <= tolerance:
-        return end > tolerance, until
-    if (end < -tolerance) if value > 0 else (end > tolerance):
+        return int(end > tolerance), until
+    if (value > 0 and end < -tolerance) or (value < 0 and end > tolerance):
         until = min(until, -start / slope)
-    return value > 0, until
+    return int(value > 0), until
 
 
 @helper
-def _pick_inputs(network: StackedNetwork, scratch: Scratch, ends: Array) -> int:
-    for axis in range(ends.shape[1]):
-        start, end = ends[0, axis], ends[1, axis]
-        scratch.slots[axis] = network.layers[0, N_CUT] * LANES + packbits_slot(axis)
-        scratch.terms[4 * axis], scratch.terms[4 * axis + 1] = end - start, 0.0
-        scratch.terms[4 * axis + 2] = start
-        scratch.terms[4 * axis + 3] = (TOLERANCE * (abs(start) + abs(end))) ** 2
-    return len(ends[0])
+def _pick_inputs(buffers: PassBuffers, segment: Array) -> int:
+    """Queue the inputs along a (2, inputs) segment, as `pick` queues units. Returns their count."""
+    for axis in range(segment.shape[1]):
+        start, end = segment[0, axis], segment[1, axis]
+        buffers.slots[axis] = packbits_slot(LANES + axis)  # They follow one empty block of units with bits.
+        buffers.terms[4 * axis] = end - start
+        buffers.terms[4 * axis + 1] = 0.0
+        buffers.terms[4 * axis + 2] = start
+        buffers.terms[4 * axis + 3] = (TOLERANCE * (abs(start) + abs(end))) ** 2
+    return len(segment[0])
+
+
+@helper
+def _pattern_after(network: StackedNetwork, buffers: PassBuffers, segment: Array, u: float) -> float:
+    """Write the pattern just after u to `buffers.words`, and return the u at which it ends."""
+    maps, words, slots, terms = buffers
+    n_picked = _pick_inputs(buffers, segment)
+    until = 1.0
+    for layer in range(1, len(network.layers)):
+        base_at = network.layers[layer, stacked.FIRST_BLOCK] * BLOCK
+        maps_at = len(network.base) + base_at
+        stacked.accumulate(network, layer - 1, slots, terms, n_picked, maps, base_at, maps_at)
+        for slot in range(network.layers[layer, stacked.N_CUT] * LANES):
+            at = stacked.slot_index(maps_at, slot)
+            tolerance = math.sqrt(maps[at + TOLERANCE2])
+            bit, until = _sign_after(maps[at + CONSTANT], maps[at + DU], tolerance, u, until)
+            write_bit(words, network.layers[layer, stacked.FIRST_WORD], slot, bit)
+        n_picked = stacked.pick_layer(network, layer, words, maps, maps_at, slots, terms)
+    return until
 
 
 @kernel
-def walk(network: StackedNetwork, scratch: Scratch, table: Table, segments: Array) -> int:
-    """The changes of pattern along (n, 2, inputs) `segments`, or -1 if `table` can't hold the patterns."""
+def count_changes(network: StackedNetwork, buffers: PassBuffers, table: PatternTable, segments: Array) -> int:
+    """Count the changes of pattern along (n, 2, inputs) `segments`, and put the patterns in `table`.
+
+    Returns -1 if the table is too small.
+    """
     clear(table)
-    maps, words = scratch.maps, scratch.words
-    changes, previous = 0, -1
+    changes = 0
+    previous = -1
     for segment in range(len(segments)):
         u = 0.0
         while u < 1.0:
-            for word in range(len(words)):
-                words[word] = 0
-            count, until = _pick_inputs(network, scratch, segments[segment]), 1.0
-            for layer in range(1, len(network.layers)):
-                base = network.layers[layer, FIRST_BLOCK] * BLOCK
-                maps_at = len(network.base) + base
-                accumulate(network, layer - 1, scratch.slots, scratch.terms, count, maps, base, maps_at)
-                for slot in range(network.layers[layer, N_CUT] * LANES):
-                    at = slot_index(maps_at, slot)
-                    on, until = _side(
-                        maps[at + CONSTANT], maps[at + DU], math.sqrt(maps[at + TOLERANCE2]), u, until
-                    )
-                    word = network.layers[layer, FIRST_WORD] + (slot >> 6)
-                    words[word] |= (1 if on else 0) << (byte_shift(slot >> 3) + (slot & 7))
-                count = pick_layer(network, layer, words, maps, maps_at, scratch.slots, scratch.terms)
-            pack(network.word_bits, words, scratch.pattern, ZERO)
-            label = intern(table, scratch.pattern, ZERO)
+            until = _pattern_after(network, buffers, segments[segment], u)
+            label = intern_pattern(table, network.word_bits, buffers.words)
             if label < 0:
                 return -1
-            changes += previous >= 0 and label != previous
-            previous, u = label, max(until, u + 2.0**-52)
+            if previous >= 0 and label != previous:
+                changes += 1
+            previous = label
+            u = max(until, u + 2.0**-52)  # Always move on, even if rounding put the boundary behind us.
     return changes

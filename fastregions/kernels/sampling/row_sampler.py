@@ -1,129 +1,141 @@
-"""The serial worker of `sample` for piecewise-linear networks.
+"""The compiled worker that samples a piecewise-linear network along rows.
 
-Given the earlier layers' bits, a layer is affine. Those maps are cached by hashing the bits, so a
-pixel costs a few operations per unit, and tells how far along the row its pattern lasts.
+Given the earlier layers' bits, a layer is affine. Those maps are memoised in a hash table, so a pixel costs
+a few operations for each unit. They also tell how far along the row its pattern lasts, and the pixels in
+between are skipped.
 """
 
 import math
 from typing import NamedTuple
 
-from ...support.arrays import Array
-from ..bit_order import byte_shift, pack
+from .. import stacked_network as stacked
+from ..bit_order import byte_shift
 from ..jit import ZERO, helper, kernel
+from ..pattern_table import PatternTable, clear, intern, intern_pattern, new_table
 from ..raster.row_runs import Runs
 from ..simd import above, larger, largest, load, lowest_bit, magnitude, multiply_add, splat, where_above
-from ..stacked_network import (
-    BLOCK,
-    CONSTANT,
-    DU,
-    DV,
-    FIRST_BLOCK,
-    FIRST_WORD,
-    N_CUT,
-    TOLERANCE2,
-    StackedNetwork,
-    accumulate,
-    pick_layer,
-)
-from .pattern_table import Table, clear, intern
+from ..stack_layout import pass_buffers, widest
+from ..stacked_network import BLOCK, CONSTANT, DU, DV, FIRST_WORD, N_CUT, TOLERANCE2, StackedNetwork
+
+_MOST_TRIES = 4  # at getting a pixel's centre off the boundaries
 
 
 class MapCache(NamedTuple):
-    table: Table  # keyed by a layer's bits and the entry of the layer before
-    maps: Array  # the base maps, then a map per entry
-    key: Array
-    words: Array
-    pattern: Array
-    slots: Array
-    terms: Array
+    table: PatternTable  # A key is the entry of the layer before, followed by this layer's working words.
+    buffers: (
+        stacked.PassBuffers
+    )  # After the base maps, its `maps` has room for the widest layer's for each entry.
+
+
+def new_map_cache(network: StackedNetwork, width: int, n_bytes: int) -> MapCache:
+    """A cache of about `n_bytes`, or less if four rows of `width` pixels can't fill that."""
+    n_blocks, n_layers = widest(network), len(network.layers)
+    entries = min(n_bytes // (8 * n_blocks * BLOCK), 4 * width * n_layers) + n_layers
+    table = new_table(entries, 1 + (n_blocks + 7) // 8)
+    return MapCache(table, pass_buffers(network, entries * n_blocks * BLOCK))
 
 
 @helper
 def _next_map(
     network: StackedNetwork, cache: MapCache, layer: int, entry: int, maps_at: int
 ) -> tuple[int, int]:
-    """The cache entry and position of the map that follows `layer`, computed if it is new."""
+    """Return the cache entry and the position of the map that follows `layer`, computing it if it is new."""
+    maps, words, slots, terms = cache.buffers
+    key = cache.table.key
     n_words = (network.layers[layer, N_CUT] + 7) >> 3
-    cache.key[0, 0] = entry
-    for word in range(cache.key.shape[1] - 1):
-        cache.key[0, word + 1] = (
-            cache.words[network.layers[layer, FIRST_WORD] + word] if word < n_words else 0
-        )
-    known = cache.table.size[0]
-    entry = intern(cache.table, cache.key, ZERO)
-    target = len(network.base) + entry * len(cache.terms)
-    if entry == known:
-        count = pick_layer(network, layer, cache.words, cache.maps, maps_at, cache.slots, cache.terms)
-        base = network.layers[layer + 1, FIRST_BLOCK] * BLOCK
-        accumulate(network, layer, cache.slots, cache.terms, count, cache.maps, base, target)
+    key[0, 0] = entry
+    for word in range(key.shape[1] - 1):
+        key[0, word + 1] = words[network.layers[layer, FIRST_WORD] + word] if word < n_words else 0
+    n_known = cache.table.size[0]
+    entry = intern(cache.table, key, ZERO)
+    target = len(network.base) + entry * len(terms)  # `terms` is as long as the widest layer's map.
+    if entry == n_known:
+        count = stacked.pick_layer(network, layer, words, maps, maps_at, slots, terms)
+        base_at = network.layers[layer + 1, stacked.FIRST_BLOCK] * BLOCK
+        stacked.accumulate(network, layer, slots, terms, count, maps, base_at, target)
     return entry, target
 
 
 @helper
-def _locate(network: StackedNetwork, cache: MapCache, u: float, v: float) -> tuple[float, int]:
-    """Write the pattern at (u, v) to `cache.words`.
+def _pattern_at(network: StackedNetwork, cache: MapCache, u: float, v: float) -> tuple[float, int]:
+    """Write the pattern at (u, v) to the cache's working words.
 
-    Returns how far it lasts along u, and the position of a unit whose boundary passes through the
-    point, or -1.
+    Returns how far it lasts along u, and where the map lies of a unit whose boundary passes through the
+    point, or -1 if there is none.
     """
     if cache.table.size[0] + len(network.layers) > len(cache.table.rows):
         clear(cache.table)
-    maps, us, vs, zero = cache.maps, splat(u), splat(v), splat(0.0)
+    maps = cache.buffers.maps
+    zero = splat(0.0)
     maps_at = word = ZERO
-    entry, tied, approach = ZERO - 1, -1, zero
+    entry = tied_at = ZERO - 1
+    nearness = zero  # 1 / the distance to the nearest boundary ahead
     for layer in range(len(network.layers)):
         for block in range(network.layers[layer, N_CUT]):
             at = maps_at + block * BLOCK
-            du, tolerance2 = load(maps, at + DU), load(maps, at + TOLERANCE2)
-            value = multiply_add(du, us, multiply_add(load(maps, at + DV), vs, load(maps, at + CONSTANT)))
+            du, dv = load(maps, at + DU), load(maps, at + DV)
+            value = multiply_add(du, splat(u), multiply_add(dv, splat(v), load(maps, at + CONSTANT)))
+            tolerance2 = load(maps, at + TOLERANCE2)
             on = above(value * magnitude(value), tolerance2)
             word = (word if block & 7 else 0) | on << byte_shift(block)
-            cache.words[network.layers[layer, FIRST_WORD] + (block >> 3)] = word
-            approach = larger(where_above(value * value, tolerance2, (zero - du) / value, zero), approach)
-            near = above(tolerance2, value * value)
-            while near and tied < 0:
-                unit = at + lowest_bit(near)
-                near &= near - 1
-                if maps[unit + DU] ** 2 + maps[unit + DV] ** 2 > maps[unit + TOLERANCE2]:
-                    tied = unit
+            cache.buffers.words[network.layers[layer, FIRST_WORD] + (block >> 3)] = word
+            nearness = larger(where_above(value * value, tolerance2, (zero - du) / value, zero), nearness)
+            near_zero = above(tolerance2, value * value)
+            while near_zero and tied_at < 0:
+                unit_at = at + lowest_bit(near_zero)
+                near_zero &= near_zero - 1
+                # A unit that is zero everywhere has no boundary.
+                if maps[unit_at + DU] ** 2 + maps[unit_at + DV] ** 2 > maps[unit_at + TOLERANCE2]:
+                    tied_at = unit_at
         if layer + 1 < len(network.layers):
             entry, maps_at = _next_map(network, cache, layer, entry, maps_at)
-    return 1.0 / largest(approach), tied
+    return 1.0 / largest(nearness), tied_at
+
+
+@helper
+def _sample_pixel(network: StackedNetwork, cache: MapCache, u: float, v: float, longest_step: float) -> float:
+    """Write the pattern of the pixel whose centre is (u, v), and return the u at which it ends.
+
+    On a boundary, the bits may name a line or a point, which is no region. So the point steps off to the
+    unit's off side, at a slant so as not to follow another boundary.
+    """
+    maps = cache.buffers.maps
+    for _ in range(_MOST_TRIES):
+        reach, tied_at = _pattern_at(network, cache, u, v)
+        if tied_at < 0:
+            return u + reach
+        du, dv = maps[tied_at + DU], maps[tied_at + DV]
+        slope = math.sqrt(du * du + dv * dv)
+        step = min(256 * math.sqrt(maps[tied_at + TOLERANCE2]) / slope, longest_step) / slope
+        u -= step * (du + dv / math.pi)
+        v -= step * (dv - du / math.pi)
+    return u
 
 
 @kernel
 def sample_rows(
-    network: StackedNetwork, cache: MapCache, table: Table, runs: Runs, first_row: int, height: int
+    network: StackedNetwork, cache: MapCache, table: PatternTable, runs: Runs, first_row: int, height: int
 ) -> bool:
-    """Fill `runs` with numbers from `table`. Returns False if either is too small."""
+    """Fill `runs` with numbers from `table`, for a band of a grid. Returns False if either is too small."""
     clear(table)
-    width, maps = runs.width, cache.maps
-    count = 0
+    width = runs.width
+    longest_step = 0.01 / max(width, height)
+    n_runs = 0
     for row in range(len(runs.offsets) - 1):
-        column, previous = 0, -1
+        v = (2 * (first_row + row) + 1 - height) / height
+        column = 0
+        previous = -1
         while column < width:
-            u, v = (2 * column + 1 - width) / width, (2 * (first_row + row) + 1 - height) / height
-            reach = 0.0
-            for _ in range(4):
-                reach, tied = _locate(network, cache, u, v)
-                if tied < 0:
-                    break
-                # On a boundary, the bits may name a line or a point, which is no region. Step off
-                # it to the unit's off side, at a slant so as not to follow another boundary.
-                du, dv, reach = maps[tied + DU], maps[tied + DV], 0.0
-                slope = math.sqrt(du * du + dv * dv)
-                step = (
-                    min(256 * math.sqrt(maps[tied + TOLERANCE2]) / slope, 0.01 / max(width, height)) / slope
-                )
-                u, v = u - step * (du + dv / math.pi), v - step * (dv - du / math.pi)
-            pack(network.word_bits, cache.words, cache.pattern, ZERO)
-            label = intern(table, cache.pattern, ZERO)
-            if label < 0 or count == len(runs.starts):
+            until = _sample_pixel(network, cache, (2 * column + 1 - width) / width, v, longest_step)
+            label = intern_pattern(table, network.word_bits, cache.buffers.words)
+            if label < 0 or n_runs == len(runs.starts):
                 return False
             if label != previous:
-                runs.starts[count], runs.labels[count], previous = column, label, label
-                count += 1
+                runs.starts[n_runs] = column
+                runs.labels[n_runs] = label
+                n_runs += 1
+                previous = label
             # Stop a little short, so that a centre on the next boundary is evaluated itself.
-            column = max(column + 1, math.ceil(min((u + reach + 1.0) * 0.5 * width - 0.501, float(width))))
-        runs.offsets[row + 1] = count
+            column = max(column + 1, math.ceil(min((until + 1.0) * 0.5 * width - 0.501, float(width))))
+        runs.offsets[row + 1] = n_runs
     return True

@@ -1,5 +1,6 @@
-"""The parallel driver of the sample method."""
+"""The driver of both samplers. It shares bands of rows among threads, and numbers all the patterns."""
 
+import math
 import tempfile
 import threading
 from functools import partial
@@ -8,84 +9,68 @@ import numpy as np
 
 from ...errors import OutputError, SettingsError
 from ...support.arrays import Array, as_keys
-from ...support.limits import require_memory
 from ...support.progress import Progress, unwatched
 from ...support.threads import map_in_order
-from ..buffers import GrowingTable, aligned, new_table, pattern_bytes, pattern_words
+from ..bit_order import pattern_bytes, pattern_words
+from ..pattern_table import MergedPatterns, larger_table, new_table, used_rows
 from ..raster.label_grids import join_runs
 from ..raster.row_runs import Runs
-from ..simd import LANES
-from ..stack_layout import widest
-from ..stacked_network import BLOCK, StackedNetwork
-from . import row_sampler, tile_sampler
-from .step_layout import tile_scratch
+from ..stacked_network import StackedNetwork
+from .row_sampler import new_map_cache, sample_rows
 from .stepped_network import SteppedNetwork
+from .surface_program import InputNotFinite
+from .tile_labels import TILE_SIDE
+from .tile_sampler import new_quadtree, sample_tiles
 
-# First sizes of a band's buffers, which grow on demand.
-PATTERNS, RUNS = 1 << 13, 1 << 16
-CACHE_BYTES, SPOOL_BYTES = 32 << 20, 64 << 20
-AnyNetwork = StackedNetwork | SteppedNetwork
-
-
-def _map_cache(network: StackedNetwork, width: int) -> row_sampler.MapCache:
-    blocks, n_layers = widest(network), len(network.layers)
-    entries = min(CACHE_BYTES // (8 * blocks * BLOCK), 4 * width * n_layers) + n_layers
-    key_words = 1 + -(-blocks // 8)
-    return row_sampler.MapCache(
-        table=new_table(entries, key_words),
-        maps=aligned(len(network.base) + entries * blocks * BLOCK, network.base),
-        key=np.zeros((1, key_words), np.int64),
-        words=np.zeros(len(network.word_bits), np.int64),
-        pattern=np.zeros((1, pattern_words(network.n_bits)), np.int64),
-        slots=np.empty(blocks * LANES, np.int64),
-        terms=np.empty(blocks * BLOCK),
-    )
+# The first sizes of a thread's buffers, which grow on demand.
+PATTERNS = 2**13
+RUNS = 2**16
+CACHE_BYTES = 32 * 2**20  # for each thread's memoised maps
+SPOOL_BYTES = 64 * 2**20  # of runs that are kept in memory
 
 
-class _Worker(threading.local):
-    """One thread's buffers."""
+class _BandSampler(threading.local):
+    """Samples bands of a grid's rows. Each thread that uses it gets its own buffers."""
 
-    def __init__(self, network: AnyNetwork, width: int, height: int) -> None:
-        self.width, self.height = width, height
-        self.table = new_table(PATTERNS, pattern_words(network.n_bits))
-        self.starts, self.labels = np.empty((2, RUNS), np.int32)
-        self.not_finite = np.zeros(1, np.int64)
+    def __init__(self, network: StackedNetwork | SteppedNetwork, width: int, height: int) -> None:
+        self._width, self._height = width, height
+        self._table = new_table(PATTERNS, pattern_words(network.n_bits))
+        self._starts, self._labels = np.empty((2, RUNS), np.int32)
         if isinstance(network, StackedNetwork):
-            self.sample_rows = partial(row_sampler.sample_rows, network, _map_cache(network, width))
+            self._kernel = partial(sample_rows, network, new_map_cache(network, width, CACHE_BYTES))
         else:
-            scratch = tile_scratch(network)
-            self.sample_rows = partial(tile_sampler.sample_rows, network, scratch)
-            self.not_finite = scratch.state[1:]
+            self._kernel = partial(sample_tiles, network, new_quadtree(network))
 
-    def run(self, rows: range) -> tuple[Runs, Array]:
-        """A band's runs, and the patterns that their labels number."""
+    def sample(self, rows: range) -> tuple[Runs, Array]:
+        """Return a band's runs, and the patterns that their labels number."""
         offsets = np.zeros(len(rows) + 1, np.int64)
-        while not self.sample_rows(
-            self.table, Runs(offsets, self.starts, self.labels, self.width), rows.start, self.height
-        ):
-            capacity, n_words = self.table.rows.shape
-            if self.table.size[0] == capacity:
-                self.table = new_table(4 * capacity, n_words)
-            else:
-                self.starts, self.labels = np.empty((2, 4 * len(self.starts)), np.int32)
-        if self.not_finite[0]:
+        try:
+            while not self._kernel(
+                self._table, Runs(offsets, self._starts, self._labels, self._width), rows.start, self._height
+            ):
+                if len(used_rows(self._table)) == len(self._table.rows):
+                    self._table = larger_table(self._table)
+                else:
+                    self._starts, self._labels = np.empty((2, 4 * len(self._starts)), np.int32)
+        except InputNotFinite:
             raise SettingsError(
                 "an observation isn't finite at some pixels. Change its expression, or the window."
-            )
-        runs = Runs(offsets, self.starts[: offsets[-1]].copy(), self.labels[: offsets[-1]].copy(), self.width)
-        return runs, self.table.rows[: self.table.size[0]].copy()
+            ) from None
+        n_runs = offsets[-1]
+        runs = Runs(offsets, self._starts[:n_runs].copy(), self._labels[:n_runs].copy(), self._width)
+        return runs, used_rows(self._table).copy()
 
 
 class SampledGrid:
-    """The pattern table and label grid of a network, sampled at pixel centres.
+    """A network's patterns at the centres of a grid's pixels. The kind of network chooses the sampler.
 
-    Labels follow the order of all patterns, which is known only at the end, so the runs wait in a
-    spool that moves to a temporary file when it grows.
+    Labels follow the order of all `patterns`, which is known only at the end. So the runs wait in a spool,
+    which moves to a temporary file when it grows large, and `runs` renumbers them as it reads them back.
     """
 
     def __init__(
         self,
-        network: AnyNetwork,
+        network: StackedNetwork | SteppedNetwork,
         width: int,
         height: int,
         threads: int,
@@ -94,21 +79,21 @@ class SampledGrid:
         self.width, self.height = width, height
         self._spool = tempfile.SpooledTemporaryFile(SPOOL_BYTES)  # noqa: SIM115 (see __del__)
         self._lock = threading.Lock()
-        self._bands: list[tuple[int, Array]] = []
-        self._band_rows = 64 if height >= 128 * threads else 8
-        worker, table = _Worker(network, width, height), GrowingTable(pattern_words(network.n_bits))
+        self._bands: list[tuple[int, Array]] = []  # each band's position in the spool, and its rows' offsets
+        # A low grid is cut into thin bands, so that every thread has work.
+        self._band_rows = TILE_SIDE if height >= 2 * TILE_SIDE * threads else 8
         bands = [range(row, min(row + self._band_rows, height)) for row in range(0, height, self._band_rows)]
-        for runs, patterns in map_in_order(worker.run, bands, threads):
-            self._keep(runs, table.add(patterns))
-            require_memory(4 * table.rows.nbytes, "the pattern table", "Use a lower resolution.")
+        merged = MergedPatterns(network.n_bits, "the pattern table", "Use a lower resolution.")
+        for runs, patterns in map_in_order(_BandSampler(network, width, height).sample, bands, threads):
+            self._spool_band(runs, merged.add(patterns))
             progress(len(self._bands) / len(bands))
-        patterns = pattern_bytes(table.rows, network.n_bits)
+        patterns = pattern_bytes(merged.rows, network.n_bits)
         order = np.argsort(as_keys(patterns))
         self.patterns = patterns[order]
-        self._rank = np.empty(len(order), np.int32)
-        self._rank[order] = np.arange(len(order))
+        self._final_labels = np.empty(len(order), np.int32)
+        self._final_labels[order] = np.arange(len(order))
 
-    def _keep(self, runs: Runs, numbers: Array) -> None:
+    def _spool_band(self, runs: Runs, numbers: Array) -> None:
         self._bands.append((self._spool.tell(), runs.offsets))
         try:
             self._spool.write(runs.starts.data)
@@ -119,14 +104,17 @@ class SampledGrid:
             ) from None
 
     def runs(self, first_row: int, last_row: int) -> Runs:
-        """Rows of the grid. Each bound must be a multiple of 64, or the grid's height."""
+        """Return the rows from `first_row` to before `last_row`. Each is a multiple of 64, or the height."""
         bands = []
-        for position, offsets in self._bands[first_row // self._band_rows : -(-last_row // self._band_rows)]:
-            both = np.empty((2, offsets[-1]), np.int32)
+        for position, offsets in self._bands[
+            first_row // self._band_rows : math.ceil(last_row / self._band_rows)
+        ]:
+            stored = np.empty((2, offsets[-1]), np.int32)
             with self._lock:
                 self._spool.seek(position)
-                self._spool.readinto(both.data)
-            bands.append(Runs(offsets, both[0], self._rank.take(both[1]), self.width))
+                self._spool.readinto(stored.data)
+            starts, numbers = stored
+            bands.append(Runs(offsets, starts, self._final_labels.take(numbers), self.width))
         return join_runs(bands)
 
     def __del__(self) -> None:

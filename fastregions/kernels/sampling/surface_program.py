@@ -1,7 +1,6 @@
-"""A surface's expressions as a program, run on a pixel or bounded over a tile.
+"""A surface's expressions as a straight-line program, run at a pixel or bounded over a tile.
 
-An instruction is (operation, first operand, second operand, slot or -1). Its operands are the numbers of
-earlier instructions, and a result with a slot is an input of the network. Instructions 0 and 1 are u and v.
+An instruction's operands are the numbers of earlier instructions. The first two stand for u and v.
 """
 
 import math
@@ -9,9 +8,11 @@ import math
 import numpy as np
 
 from ...support.arrays import Array
+from ..bit_order import packbits_slot
 from ..jit import helper, subroutine
 from .affine_bounds import ACROSS, CENTRE, ERROR, SLACK, UP
 
+# The constants below number these, in the same order.
 OPERATIONS = (
     *("number", "add", "subtract", "multiply", "reciprocal", "power", "mod", "min", "max", "atan2"),
     *("sin", "cos", "tan", "exp", "log", "sqrt", "abs", "tanh", "sinh", "cosh", "asin", "acos", "atan"),
@@ -19,11 +20,51 @@ OPERATIONS = (
 )
 NUMBER, ADD, SUBTRACT, MULTIPLY, RECIPROCAL, POWER, MOD, MIN, MAX, ATAN2 = range(10)
 SIN, COS, TAN, EXP, LOG, SQRT, ABS, TANH, SINH, COSH, ASIN, ACOS, ATAN, SIGN, FLOOR = range(10, 25)
-Plane = tuple[float, float, float, float]
+
+U, V = range(2)
+# If an instruction's slot isn't -1, its result is the network's input in that slot.
+INSTRUCTION = np.dtype(
+    [
+        ("operation", np.int64),
+        ("first", np.int64),
+        ("second", np.int64),
+        ("number", float),
+        ("slot", np.int64),
+    ]
+)
+
+
+class InputNotFinite(Exception):
+    """An expression is NaN or infinite at some pixel."""
+
+
+class ProgramWriter:
+    """Builds a program. `number` and `apply` each add an instruction, and return its number."""
+
+    def __init__(self) -> None:
+        self._rows = [(NUMBER, U, U, 0.0, -1), (NUMBER, V, V, 0.0, -1)]
+
+    def number(self, value: float) -> int:
+        self._rows.append((NUMBER, U, U, value, -1))
+        return len(self._rows) - 1
+
+    def apply(self, operation: str, *operands: int) -> int:
+        """Apply one of OPERATIONS to the results of one or two earlier instructions."""
+        self._rows.append((OPERATIONS.index(operation), operands[0], operands[-1], 0.0, -1))
+        return len(self._rows) - 1
+
+    def mark_as_input(self, instruction: int, order: int) -> None:
+        """Make an instruction's result the computed input with this place in `GridInputs.computed`."""
+        operation, first, second, number, _ = self._rows[instruction]
+        self._rows[instruction] = (operation, first, second, number, packbits_slot(order))
+
+    def instructions(self) -> Array:
+        return np.array(self._rows, INSTRUCTION)
 
 
 @subroutine
 def _value(operation: int, a: float, b: float) -> float:
+    """Apply an operation to two numbers. One that takes a single number ignores `b`."""
     if operation == ADD:
         return a + b
     if operation == SUBTRACT:
@@ -73,8 +114,8 @@ def _value(operation: int, a: float, b: float) -> float:
 
 @helper
 def _curvature(operation: int, low: float, high: float, exponent: float) -> float:
-    """A bound on the second derivative between `low` and `high`; infinite where none is known."""
-    nearest, farthest = max(low, -high, 0.0), max(-low, high)
+    """A bound on the second derivative between `low` and `high`. It is infinite where none is known."""
+    nearest, farthest = max(low, -high, 0.0), max(-low, high)  # from 0
     if operation in (SIN, COS, TANH, ATAN):
         return 1.0
     if operation in (EXP, SINH, COSH):
@@ -83,72 +124,79 @@ def _curvature(operation: int, low: float, high: float, exponent: float) -> floa
         return 0.0 if nearest > 0 else math.inf
     if operation == LOG and low > 0:
         return 1.0 / (low * low)
-    exponent = -1.0 if operation == RECIPROCAL else 0.5 if operation == SQRT else exponent
-    is_smooth = low > 0 or (exponent % 1 == 0 and (exponent >= 2 or high < 0))
-    if operation in (POWER, RECIPROCAL, SQRT) and is_smooth:
+    if operation == RECIPROCAL:
+        exponent = -1.0
+    elif operation == SQRT:
+        exponent = 0.5
+    elif operation != POWER:
+        return math.inf
+    if low > 0 or (exponent % 1 == 0 and (exponent >= 2 or high < 0)):
         return abs(exponent * (exponent - 1)) * math.pow(farthest if exponent >= 2 else nearest, exponent - 2)
     return math.inf
 
 
 @helper
-def _bound(operation: int, a: Array, b: Array) -> Plane:
-    reach, other_reach = abs(a[ACROSS]) + abs(a[UP]) + a[ERROR], abs(b[ACROSS]) + abs(b[UP]) + b[ERROR]
+def _form(operation: int, a: Array, b: Array) -> tuple[float, float, float, float]:
+    """Apply an operation to two affine forms, as `affine_bounds.py` defines them."""
+    a_reach = abs(a[ACROSS]) + abs(a[UP]) + a[ERROR]
+    b_reach = abs(b[ACROSS]) + abs(b[UP]) + b[ERROR]
     centre = _value(operation, a[CENTRE], b[CENTRE])
     if operation in (ADD, SUBTRACT):
         sign = 1.0 if operation == ADD else -1.0
         return centre, a[ACROSS] + sign * b[ACROSS], a[UP] + sign * b[UP], a[ERROR] + b[ERROR]
     if operation == MULTIPLY:
-        across, up = a[CENTRE] * b[ACROSS] + b[CENTRE] * a[ACROSS], a[CENTRE] * b[UP] + b[CENTRE] * a[UP]
-        return centre, across, up, abs(a[CENTRE]) * b[ERROR] + abs(b[CENTRE]) * a[ERROR] + reach * other_reach
-    if operation in (MIN, MAX) and abs(a[CENTRE] - b[CENTRE]) > reach + other_reach:
+        across = a[CENTRE] * b[ACROSS] + b[CENTRE] * a[ACROSS]
+        up = a[CENTRE] * b[UP] + b[CENTRE] * a[UP]
+        return centre, across, up, abs(a[CENTRE]) * b[ERROR] + abs(b[CENTRE]) * a[ERROR] + a_reach * b_reach
+    if operation in (MIN, MAX) and abs(a[CENTRE] - b[CENTRE]) > a_reach + b_reach:
         chosen = a if centre == a[CENTRE] else b
         return centre, chosen[ACROSS], chosen[UP], chosen[ERROR]
-    if operation == POWER and other_reach != 0:
+    if operation == POWER and b_reach != 0:
         return centre, 0.0, 0.0, math.inf
-    low, high = a[CENTRE] - reach, a[CENTRE] + reach
-    stray = _curvature(operation, low, high, b[CENTRE]) * reach * reach / 8
-    low, high = _value(operation, low, b[CENTRE]), _value(operation, high, b[CENTRE])
-    slope, gap = (high - low) / (2 * reach) if reach > 0 else 0.0, centre - (low + high) / 2
+
+    # Any other function is replaced by its chord, moved halfway to its value at the centre.
+    start, end = a[CENTRE] - a_reach, a[CENTRE] + a_reach
+    stray = _curvature(operation, start, end, b[CENTRE]) * a_reach * a_reach / 8
+    low, high = _value(operation, start, b[CENTRE]), _value(operation, end, b[CENTRE])
+    slope = (high - low) / (2 * a_reach) if a_reach > 0 else 0.0
+    gap = centre - (low + high) / 2
     error = abs(slope) * a[ERROR] + abs(gap) / 2 + stray + SLACK * (abs(low) + abs(high))
     return centre - gap / 2, slope * a[ACROSS], slope * a[UP], error
 
 
 @subroutine
-def at_pixel(program: Array, constants: Array, planes: Array, inputs: Array) -> bool:
-    """The centres of `planes[:2]` are u and v. Returns whether all inputs are finite."""
-    is_finite = True
+def run_at_pixel(program: Array, results: Array, u: float, v: float, inputs: Array) -> None:
+    """Write the computed inputs at (u, v) to `inputs`. `results` has a row for each instruction."""
+    results[U, CENTRE] = u
+    results[V, CENTRE] = v
     for index in range(2, len(program)):
-        operation, first, second, slot = (
-            program[index, 0],
-            program[index, 1],
-            program[index, 2],
-            program[index, 3],
-        )
-        value = constants[index]
-        if operation != NUMBER:
-            value = _value(operation, planes[first, CENTRE], planes[second, CENTRE])
-        planes[index, CENTRE] = value
-        if slot >= 0:
-            inputs[slot], is_finite = value, is_finite and math.isfinite(value)
-    return is_finite
+        instruction = program[index]
+        value = instruction.number
+        if instruction.operation != NUMBER:
+            a, b = results[instruction.first, CENTRE], results[instruction.second, CENTRE]
+            value = _value(instruction.operation, a, b)
+        results[index, CENTRE] = value
+        if instruction.slot >= 0:
+            if not math.isfinite(value):
+                raise InputNotFinite
+            inputs[instruction.slot] = value
 
 
 @subroutine
-def over_tile(program: Array, constants: Array, planes: Array, values: Array) -> None:
-    """`planes[:2]` are u and v."""
+def bound_over_tile(program: Array, results: Array, places: Array, inputs: Array) -> None:
+    """Write the computed inputs' forms to `inputs`, given those of u and v in the columns of `places`."""
+    for part in range(4):
+        results[U, part] = places[part, U]
+        results[V, part] = places[part, V]
     for index in range(2, len(program)):
-        operation, first, second, slot = (
-            program[index, 0],
-            program[index, 1],
-            program[index, 2],
-            program[index, 3],
-        )
-        centre, across, up, error = constants[index], 0.0, 0.0, 0.0
-        if operation != NUMBER:
-            centre, across, up, error = _bound(operation, planes[first], planes[second])
-        if operation != NUMBER or slot >= 0:
+        instruction = program[index]
+        centre = instruction.number
+        across = up = error = 0.0
+        if instruction.operation != NUMBER:
+            a, b = results[instruction.first], results[instruction.second]
+            centre, across, up, error = _form(instruction.operation, a, b)
             error += SLACK * (abs(centre) + abs(across) + abs(up))
         for part, value in enumerate((centre, across, up, error)):
-            planes[index, part] = value
-            if slot >= 0:
-                values[part, slot] = value
+            results[index, part] = value
+            if instruction.slot >= 0:
+                inputs[part, instruction.slot] = value
