@@ -20,13 +20,15 @@ CHROMIUM_SWITCHES = [
     "--disable-sync",
     "--disable-dev-shm-usage",
 ]
-WATCH = """() => {
+WATCH_FOR_FAULTS = """() => {
   window.faults = [];
   for (const kind of ["error", "unhandledrejection", "securitypolicyviolation"])
     addEventListener(kind, (event) => faults.push(String(event.message ?? event.reason ?? event.blockedURI)));
 }"""
-# A script element sees the page's top-level names, which Firefox hides from a driver's own scripts.
-RUN = """const [source, given, done] = arguments, script = document.createElement("script");
+# A test's code runs in a script element that has the page's nonce, so that it can import the page's modules.
+RUN = """const [source, given, done] = arguments;
+const script = document.createElement("script");
+script.nonce = document.querySelector("script[nonce]")?.nonce ?? "";
 script.textContent = `Promise.resolve().then(() => (${source})(...${given}))
   .then((value) => ({ value }), (error) => ({ error: String(error) }))
   .then((result) => dispatchEvent(new CustomEvent("ran", { detail: JSON.stringify(result) })))`;
@@ -38,10 +40,12 @@ UNTIL = """async () => {
 }"""
 
 
-def _program(setting, *names):
-    if not (path := os.environ.get(setting) or next(filter(None, map(shutil.which, names)), None)):
-        pytest.skip(f"install {names[0]}, or set {setting} to its path")
-    return path
+def _program(variable, *names):
+    """The path that an environment variable gives, or else the first of these programs that is installed."""
+    for path in [os.environ.get(variable), *map(shutil.which, names)]:
+        if path:
+            return path
+    pytest.skip(f"install {names[0]}, or set {variable} to its path")
 
 
 def launch(name, downloads):
@@ -57,19 +61,28 @@ def launch(name, downloads):
         return webdriver.Firefox(options, webdriver.FirefoxService(_program("GECKODRIVER", "geckodriver")))
     options = webdriver.ChromeOptions()
     options.binary_location = _program("CHROMIUM", "chromium", "chromium-browser")
-    is_root = hasattr(os, "geteuid") and os.geteuid() == 0
-    for switch in CHROMIUM_SWITCHES + ["--no-sandbox"] * is_root:
+    for switch in CHROMIUM_SWITCHES:
         options.add_argument(switch)
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        options.add_argument("--no-sandbox")  # Chromium's sandbox refuses to run as root.
     options.add_experimental_option("prefs", {"download.default_directory": str(downloads)})
     return webdriver.Chrome(options, webdriver.ChromeService(_program("CHROMEDRIVER", "chromedriver")))
 
 
 class Page:
+    """A browser tab. A place on a map is given as shares of its canvas, `across` and `down`."""
+
     def __init__(self, driver, downloads):
-        self.driver, self.downloads, self.size = driver, downloads, None
+        self.driver = driver
+        self.downloads = downloads
+        self.size = None
         driver.set_script_timeout(90)
 
     def run(self, script, *arguments):
+        """Calls a JavaScript function in the page, and returns its result.
+
+        The page has no globals. To reach beyond the DOM, use `await import("viewer/FOLDER/MODULE.js")`.
+        """
         result = json.loads(self.driver.execute_async_script(RUN, script, json.dumps(arguments)))
         assert "error" not in result, (result, script)
         return result.get("value")
@@ -78,6 +91,7 @@ class Page:
         self.run(UNTIL % condition)
 
     def settle(self):
+        """Waits until the page is fully drawn, and checks that nothing went wrong in it."""
         self.until("document.body.getAttribute('aria-busy') === 'false' || globalThis.faults?.length")
         assert self.run("() => faults") == []
         return self
@@ -90,12 +104,12 @@ class Page:
             self.until(f"innerWidth === {size[0]} && innerHeight === {size[1]}")
             self.size = size
         self.driver.get(f"{path.as_uri()}#{view}" if view else path.as_uri())
-        self.run(WATCH)
+        self.run(WATCH_FOR_FAULTS)
         return self.settle() if wait else self
 
     def reload(self):
         self.driver.refresh()
-        self.run(WATCH)
+        self.run(WATCH_FOR_FAULTS)
         return self.settle()
 
     def find(self, selector):
@@ -103,15 +117,15 @@ class Page:
 
     def texts(self, selector):
         return self.run(
-            "(css) => [...document.querySelectorAll(css)].map((each) => each.textContent)", selector
+            "(css) => [...document.querySelectorAll(css)].map((element) => element.textContent)", selector
         )
 
     def text(self, selector):
         return " ".join(text.strip() for text in self.texts(selector))
 
     def boxes(self, selector):
-        """(n, 4): left, top, right and bottom."""
-        script = """(css) => [...document.querySelectorAll(css)].map((each) => each.getBoundingClientRect())
+        """Returns each element's left, top, right and bottom, as (n, 4)."""
+        script = """(css) => [...document.querySelectorAll(css)].map((node) => node.getBoundingClientRect())
           .map(({ left, top, right, bottom }) => [left, top, right, bottom])"""
         return np.reshape(self.run(script, selector), (-1, 4))
 
@@ -143,9 +157,10 @@ class Page:
     def press(self, key, shift=False):
         from selenium.webdriver import Keys
 
-        chain = self.actions().key_down(Keys.SHIFT) if shift else self.actions()
-        chain.send_keys(getattr(Keys, key))
-        (chain.key_up(Keys.SHIFT) if shift else chain).perform()
+        if shift:
+            self.actions().key_down(Keys.SHIFT).send_keys(getattr(Keys, key)).key_up(Keys.SHIFT).perform()
+        else:
+            self.actions().send_keys(getattr(Keys, key)).perform()
         return self.settle()
 
     def pixel(self, across, down, canvas="#map"):
@@ -169,9 +184,9 @@ class Page:
         self.hover(across, down)
         chain = self.actions()
         chain.w3c_actions.wheel_action.scroll(*self.pixel(across, down), 0, -amount)
-        before = self.run("() => String(shown.view)")
+        before = self.run("() => location.hash")
         chain.perform()
-        self.until(f"String(shown.view) !== '{before}'")
+        self.until(f"location.hash !== '{before}'")
         return self.settle()
 
     def drag(self, start, pixel):
@@ -195,12 +210,13 @@ class Page:
         from selenium.webdriver import Keys
 
         self.click(button).until(f"document.querySelector('{button}').classList.contains('done')")
-        self.run(
-            "() => document.body.append(element('textarea', '', { id: 'pasted', style: 'position: fixed' }))"
-        )
+        self.run("""() => document.body.append(
+          Object.assign(document.createElement("textarea"), { id: "pasted", style: "position: fixed" }))""")
         self.find("#pasted").send_keys(Keys.CONTROL, "v")
         self.until("document.getElementById('pasted').value")
-        return self.run("() => { const box = byId('pasted'); box.remove(); return box.value; }")
+        text = self.find("#pasted").get_property("value")
+        self.run("() => document.getElementById('pasted').remove()")
+        return text
 
 
 def numbers(text):
@@ -210,23 +226,26 @@ def numbers(text):
 
 def check_readout(page, m, canvas="#map"):
     """Compare several points with the Python API. Returns their states."""
-    states, colors_right = [], 0
+    states = []
+    colors_right = 0
     for place in ((0.2, 0.15), (0.5, 0.8), (0.9, 0.4), (0.7, 0.6), (0.35, 0.45)):
         shown = page.hover(*place, canvas)
-        states.append(state := numbers(shown["state"]))
+        state = numbers(shown["state"])
+        states.append(state)
         (region,) = m.locate([state])
-        assert shown["pattern"] == "".join(
-            map(str, np.unpackbits(m.policy.patterns([state])[0], count=m.n_bits))
-        )
+        bits = np.unpackbits(m.policy.patterns([state])[0], count=m.n_bits)
+        assert shown["pattern"] == "".join(map(str, bits))
         assert int(shown["region" if m.cell_kind == "linear" else "sign cell"]) == region
         assert float(shown["area"].split()[0]) == pytest.approx(m.areas[region], rel=1e-5)
         np.testing.assert_allclose(
             numbers(shown["action"]), np.ravel(m.policy.act([state])), rtol=1e-5, atol=1e-8
         )
-        (gains,), (output,) = m.policy.jacobian([state]), m.policy.output([state])
+        (gains,) = m.policy.jacobian([state])
+        (output,) = m.policy.output([state])
         law = m.affine_law(region) if m.cell_kind == "linear" else (gains, output - gains @ state)
         for name, expected in zip("Kb", law):
             np.testing.assert_allclose(numbers(shown[name]), expected, rtol=1e-5, atol=1e-8)
-        colors_right += page.color(*place, canvas) == pattern_colors(m.patterns)[region].tolist()
+        if page.color(*place, canvas) == pattern_colors(m.patterns)[region].tolist():
+            colors_right += 1
     assert colors_right >= 4  # a pixel may straddle a boundary
     return np.array(states)

@@ -1,20 +1,23 @@
 """Working in the viewer: what it says, what its controls do, and what it keeps."""
 
 import json
+import shlex
 import shutil
 import time
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from browser import check_readout, numbers
+from browser import WATCH_FOR_FAULTS, check_readout, numbers
 from matplotlib import colormaps
 from PIL import Image
 from support import SQUARE, lines_policy, random_policy, viewer_of
 
 import fastregions as fr
+from fastregions.notebook.display import viewer_frame
 from fastregions.regions.colors import pattern_colors
 
+pytestmark = pytest.mark.browser
 PLAIN = "boundaries=0&trajectory=0"
 
 
@@ -31,6 +34,7 @@ def maps(trained):
 
 
 def mapped(policy, window=SQUARE, resolution=64, episodes=(), **info):
+    """Maps a policy, after adding `info` to what is known about it."""
     m = fr.map_regions(replace(policy, info=replace(policy.info, **info)), window, resolution)
     if len(episodes):
         m.trajectories = fr.Trajectories(np.concatenate(episodes), np.cumsum([0, *map(len, episodes)]))
@@ -38,6 +42,7 @@ def mapped(policy, window=SQUARE, resolution=64, episodes=(), **info):
 
 
 def place_of(window, point):
+    """Returns how far across and down the window a point lies."""
     (across, up) = (np.array(point) - [window.x[0], window.y[0]]) / np.ptp([window.x, window.y], axis=1)
     return across, 1 - up
 
@@ -63,7 +68,8 @@ def test_slider_zoom_pan_hover_and_play(page, run_page, maps):
         page.color(0.5, 0.5), colormaps["coolwarm"]((action + 1) / 2, bytes=True)[:3], atol=4
     )
     page.find("#play").click()
-    page.until("byId('status').textContent.startsWith('epoch 4') && byId('play').textContent === 'Play'")
+    page.until("document.getElementById('status').textContent.startsWith('epoch 4')")
+    page.until("document.getElementById('play').textContent === 'Play'")
     page.settle()
 
 
@@ -78,24 +84,51 @@ def test_names_stay_text(page, tmp_path):
     exec(page.copied("#copy-numpy"), {})
 
 
+def test_a_script_without_the_nonce_does_not_run(page, run_page):
+    script = """() => {
+      document.body.append(Object.assign(document.createElement("script"), { text: "window.ran = true" }));
+      return "ran" in window;
+    }"""
+    assert page.open(run_page).run(script) is False
+
+
+def test_it_works_in_a_notebooks_frame(page, maps, tmp_path):
+    notebook = tmp_path / "notebook.html"
+    notebook.write_text('<meta charset="utf-8">' + viewer_frame(maps), "utf-8")
+    page.open(notebook, wait=False)
+    page.driver.switch_to.frame(0)
+    page.run(WATCH_FOR_FAULTS)
+    assert page.settle().slide("#epoch", 2).text("#status") == f"epoch 2: {maps[2].n_regions} regions"
+    shown = page.readout()
+    assert int(shown["region"]) == maps[2].locate([numbers(shown["state"])])[0]
+
+
+def test_double_click_resets_the_zoom_and_keeps_the_pin(page, run_page):
+    whole = page.open(run_page).texts(".axes text")
+    page.open(run_page, "x=0,10&y=1,5&pin=3,4").moved_to(page.pixel(0.8, 0.8)).double_click().perform()
+    assert page.settle().texts(".axes text") == whole
+    np.testing.assert_allclose(numbers(page.readout()["state"]), [3, 4])
+
+
 def test_click_the_goal_and_copy_its_law(page, run_page, maps):
-    m, goal = maps[4], np.array([100.0, 0])
+    m = maps[4]
+    goal = np.array([100.0, 0])
     (region,) = m.locate([goal])
     assert not page.open(run_page).shows("#copy-json")
     across, down = place_of(m.window, goal)
     assert page.pin(across + 0.005, down)["state"] == "[100, 0]"
     assert page.hover(0.99, 0.1)["region"] == str(region)  # on the way to the panel
-    facts, (gains, offsets) = json.loads(page.copied("#copy-json")), m.affine_law(region)
+    facts = json.loads(page.copied("#copy-json"))
+    gains, offsets = m.affine_law(region)
     assert facts["region"] == region and facts["epoch"] == 4
     np.testing.assert_allclose([*facts["K"][0], *facts["b"]], [*gains[0], *offsets], rtol=1e-10)
-    exec(page.copied("#copy-numpy"), scope := {})
+    scope = {}
+    exec(page.copied("#copy-numpy"), scope)
     inside = m.polygons[region].mean(axis=0)
     np.testing.assert_allclose(scope["act"](inside), m.policy.act([inside])[0], atol=1e-10)
     corners = np.array([page.pixel(*place_of(m.window, corner)) for corner in m.polygons[region]])
-    (outline,) = page.run(
-        "() => [...document.querySelectorAll('.lit')].map((each) => "
-        "each.getBBox()).map(({ width, height }) => [width, height])"
-    )
+    (outline,) = page.run("""() => [...document.querySelectorAll(".lit")]
+      .map((shape) => [shape.getBBox().width, shape.getBBox().height])""")
     assert (outline <= np.ptp(corners, axis=0) + 2).all() and (outline >= 0.6 * np.ptp(corners, axis=0)).all()
     assert page.slide("#epoch", 1).readout()["region"] == str(maps[1].locate([goal])[0])
     assert page.press("ESCAPE").hover(0.1, 0.1)["state"] != "[100, 0]" and not page.texts(".lit")
@@ -103,13 +136,15 @@ def test_click_the_goal_and_copy_its_law(page, run_page, maps):
 
 def test_a_refused_clipboard_shows_the_law_instead(page, run_page):
     page.open(run_page, "pin=3,4").run("() => { navigator.clipboard.writeText = () => Promise.reject(); }")
-    page.click("#copy-json").until("byId('law-dialog').open")
-    np.testing.assert_allclose(json.loads(page.run("() => byId('law-text').value"))["state"], [3, 4])
+    page.click("#copy-json").until("document.getElementById('law-dialog').open")
+    np.testing.assert_allclose(json.loads(page.find("#law-text").get_property("value"))["state"], [3, 4])
 
 
 def test_a_slice_says_which_and_that_its_trajectory_is_projected(page, tmp_path):
-    policy, path = random_policy([6], inputs=3), np.random.default_rng(0).uniform(-1, 1, (9, 3))
-    window, names = fr.Window((-1, 1), (-1, 1), (0, 2), [0, 0.25, 0]), ("a (m)", "b (rad)", "c (m/s)")
+    policy = random_policy([6], inputs=3)
+    path = np.random.default_rng(0).uniform(-1, 1, (9, 3))
+    window = fr.Window((-1, 1), (-1, 1), (0, 2), [0, 0.25, 0])
+    names = ("a (m)", "b (rad)", "c (m/s)")
     turn = fr.Window((-3, 3), (-1, 1), observe=["cos(x)", "sin(x)", "y"])
     viewer = viewer_of(
         tmp_path,
@@ -119,9 +154,8 @@ def test_a_slice_says_which_and_that_its_trajectory_is_projected(page, tmp_path)
     )
     page.open(viewer)
     assert "Slice at b (rad) = 0.25. The trajectory is projected" in page.text(".note")
-    assert page.texts(".axes .name") == ["a (m)", "c (m/s)"] and "trajectory, projected" in page.texts(
-        "#key text"
-    )
+    assert page.texts(".axes .name") == ["a (m)", "c (m/s)"]
+    assert "trajectory, projected" in page.texts("#key text")
     np.testing.assert_allclose(numbers(page.slide("#step", 3).readout()["state"]), path[3])
     page.choose("#run", "m1")
     assert not page.shows("#trajectory") and not page.shows("#step") and page.texts("#key text") == []
@@ -137,7 +171,7 @@ def test_each_swatch_has_its_actions_name(env, page, tmp_path):
     names = ["push left", "no push", "push right"] if env else ["action 0", "action 1", "action 2"]
     assert page.texts("#key text") == names
     swatches = page.run(
-        "() => [...document.querySelectorAll('#key path')].map((each) => each.getAttribute('fill'))"
+        "() => [...document.querySelectorAll('#key path')].map((path) => path.getAttribute('fill'))"
     )
     assert swatches == ["rgb({},{},{})".format(*page.color(across, 0.5)) for across in (0.1, 0.5, 0.9)]
 
@@ -154,7 +188,8 @@ def test_the_whole_readout_is_in_sight(size, page, run_page, tmp_path):
     large = viewer_of(tmp_path, hopper, quadruped)
     for viewer, view in ((run_page, "run-b=1"), (large, "run=1"), (large, "run=0")):
         shown = page.open(viewer, view, size).hover(0.4, 0.6)
-        rows, (panel,) = page.boxes("#readout dd"), page.boxes("aside")
+        rows = page.boxes("#readout dd")
+        (panel,) = page.boxes("aside")
         assert (rows[:, :2] >= panel[:2]).all() and (rows[:, 2:] <= np.minimum(panel[2:], size)).all()
         assert page.run("() => document.documentElement.scrollHeight <= innerHeight")
     state = numbers(shown["state"])
@@ -166,7 +201,7 @@ def test_the_whole_readout_is_in_sight(size, page, run_page, tmp_path):
 def test_a_reload_keeps_the_view(page, run_page):
     def seen():
         switches = page.run(
-            "() => [...document.querySelectorAll('input, select')].map((each) => each.checked || each.value)"
+            "() => [...document.querySelectorAll('input, select')].map((box) => box.checked || box.value)"
         )
         return (
             switches,
@@ -209,12 +244,12 @@ def test_a_smooth_map_explains_its_words(page, tmp_path):
 
 
 def test_a_single_policy_has_statistics_and_no_epoch(page, tmp_path):
-    page.open(viewer_of(tmp_path, m := mapped(random_policy([8, 8]))))
+    m = mapped(random_policy([8, 8]))
+    page.open(viewer_of(tmp_path, m))
     assert "epoch 0" not in page.find("body").text and page.text(".caption") == f"{m.n_regions} regions"
     assert not any(map(page.shows, ("#epoch", "#play", "#pair", "#equilibria")))
-    assert dict(zip(page.texts("#curves span"), page.texts("#curves b")))["generated regions"] == str(
-        m.n_regions
-    )
+    statistics = dict(zip(page.texts("#curves span"), page.texts("#curves b")))
+    assert statistics["generated regions"] == str(m.n_regions)
 
 
 def test_values_on_hover_on_one_scale_for_all_epochs(page, tmp_path):
@@ -233,7 +268,8 @@ def test_values_on_hover_on_one_scale_for_all_epochs(page, tmp_path):
     }
     for kind, (expected, colormap, limits, grey) in cases.items():
         page.choose("#color", f"^{kind}(?! of the action)")
-        ticks, colors = page.texts(".scale .tick"), []
+        ticks = page.texts(".scale .tick")
+        colors = []
         for index, factor in enumerate((1, 100)):
             shown = page.slide("#epoch", index).hover(0.75, 0.25)
             value = expected(factor, numbers(shown["state"])[0])
@@ -265,27 +301,15 @@ def test_curves_are_on_an_axis_of_epochs(page, tmp_path):
 
 def test_flags_set_what_is_first_shown(page, tmp_path):
     m = mapped(lines_policy([(1, 0, 0)]), episodes=[[(0, 0), (0.5, 0.5)]])
-    row = """() => { const { data } = map.getContext("2d").getImageData(0, 9, map.width, 1);
-      return new Set(new Uint32Array(data.buffer)).size; }""".replace("map.", 'byId("map").')
-    assert page.open(viewer_of(tmp_path, m)).run(row) == 3 and page.texts(".trajectory")
+    count_colors = """() => {
+      const canvas = document.getElementById("map");
+      const row = canvas.getContext("2d").getImageData(0, 9, canvas.width, 1);
+      return new Set(new Uint32Array(row.data.buffer)).size;
+    }"""
+    assert page.open(viewer_of(tmp_path, m)).run(count_colors) == 3 and page.texts(".trajectory")
     page.open(viewer_of(tmp_path, m, "--no-boundaries", "--no-trajectories"))
-    assert page.run(row) == 2 and not page.texts(".trajectory, [data-marker]")
-    flags = [
-        "--title",
-        "Mine",
-        "--xlabel",
-        "t (s)",
-        "--color",
-        "action",
-        "--cmap",
-        "gray",
-        "--clim",
-        0,
-        4,
-        "--x",
-        0,
-        1,
-    ]
+    assert page.run(count_colors) == 2 and not page.texts(".trajectory, [data-marker]")
+    flags = shlex.split("--title Mine --xlabel 't (s)' --color action --cmap gray --clim 0 4 --x 0 1")
     page.open(viewer_of(tmp_path, m, *flags))
     assert page.text("#name") == "Mine" and page.texts(".axes .name")[0] == "t (s)"
     np.testing.assert_allclose(page.color(0.5, 0.1), [32] * 3, atol=2)
@@ -304,9 +328,9 @@ def test_runs_that_differ_in_an_early_folder_are_told_apart(page, tmp_path):
 
 def test_arrow_keys_work_wherever_the_focus_is(page, run_page):
     assert page.open(run_page).press("LEFT").text("#status").startswith("epoch 3")
-    page.choose("#color", "region area").run("() => byId('color').focus()")
+    page.choose("#color", "region area").run("() => document.getElementById('color').focus()")
     assert page.press("LEFT").text("#status").startswith("epoch 2") and "area" in page.text(".scale .name")
-    page.run("() => byId('epoch').focus()")
+    page.run("() => document.getElementById('epoch').focus()")
     assert page.press("RIGHT").text("#status").startswith("epoch 3")
     assert page.press("RIGHT", shift=True).press("RIGHT", shift=True).text("#reading") == "Step 1"
 
@@ -332,15 +356,19 @@ def test_ticks_of_a_deep_zoom_are_whole_and_apart(size, page, run_page):
         values = np.array(page.texts(f".axes .{axis}"), float)
         assert len(values) >= 2 and (low - 1e-9 <= values).all() and (values <= high + 1e-9).all()
         assert len(set(values)) >= len(values) // 2
-    texts, (plot,) = page.boxes(".axes text, .scale text"), page.boxes("#plot")
+    texts = page.boxes(".axes text, .scale text")
+    (plot,) = page.boxes("#plot")
     assert (texts[:, 0] >= plot[0]).all() and (texts[:, 2] <= plot[2]).all() and not overlap(texts)
 
 
 def test_a_slow_colouring_shows_that_it_is_at_work(page, tmp_path):
     page.open(viewer_of(tmp_path, mapped(random_policy([16, 16], activation="tanh"))))
-    watch = """() => { window.seen = [];
-      new MutationObserver(() => seen.push([byId("working").hidden, byId("progress").value]))
-      .observe(byId("working"), { attributes: true, subtree: true }); }"""
+    watch = """() => {
+      window.seen = [];
+      const label = document.getElementById("working");
+      const note = () => seen.push([label.hidden, document.getElementById("progress").value]);
+      new MutationObserver(note).observe(label, { attributes: true, subtree: true });
+    }"""
     page.run(watch)
     hidden, shares = np.array(page.choose("#color", "^action$").run("() => seen")).T
     assert not hidden[0] and hidden[-1] and (np.diff(shares) >= 0).all() and len(set(shares)) > 4
@@ -352,7 +380,8 @@ def test_stepping_lights_each_states_region(page, run_page, maps):
     states, rewards = m.trajectories.states[rows], m.trajectories.rewards[rows]
     page.open(run_page)
     for step in (0, 12, 25):
-        shown, (region,) = page.slide("#step", step).readout(), m.locate(states[[step]])
+        shown = page.slide("#step", step).readout()
+        (region,) = m.locate(states[[step]])
         np.testing.assert_allclose(numbers(shown["state"]), states[step], rtol=1e-9)
         assert float(shown["reward"]) == pytest.approx(rewards[step], abs=1e-5)
         assert page.find(".lit").get_attribute("data-region") == shown["region"] == str(region)
@@ -411,16 +440,16 @@ def test_a_pin_shows_only_where_it_is_the_same_state(page, tmp_path):
 def test_equilibria_and_basins(page, tmp_path):
     # x is pushed from 0 towards ±0.5, and y decays.
     policy = lines_policy([(1, 0, 2), (1, 0, 0.25), (1, 0, -0.25), (0, 0, 1)], [[-0.2, 0.4, -0.4, 0.3]])
-    (dynamics := tmp_path / "plant.json").write_text(json.dumps({"A": [[1, 0], [0, 0.5]], "B": [[1], [0]]}))
+    dynamics = tmp_path / "plant.json"
+    dynamics.write_text(json.dumps({"A": [[1, 0], [0, 0.5]], "B": [[1], [0]]}))
     run = {epoch: mapped(policy, fr.Window((-1.001, 3), (-1, 1))) for epoch in range(3)}
     page.open(viewer_of(tmp_path, run, "--dynamics", dynamics, "--basins", 2), "color=basin")
     larger, smaller, *markers = (text.split(": ") for text in page.texts("#key text"))
     assert (larger[0], smaller[0]) == ("basin of no. 2", "basin of no. 0")
     assert [float(share[:-1]) for _, share in (larger, smaller)] == pytest.approx([75, 25], abs=1)
     assert markers == [["stable equilibrium"], ["unstable equilibrium"]]
-    assert page.hover(0.1, 0.2)["basin"].startswith("basin of no. 0") and page.color(0.1, 0.2) != page.color(
-        0.9, 0.2
-    )
+    assert page.hover(0.1, 0.2)["basin"].startswith("basin of no. 0")
+    assert page.color(0.1, 0.2) != page.color(0.9, 0.2)
     shown = page.pin(0.38, 0.5)
     np.testing.assert_allclose(numbers(shown["state"]), [0.5, 0], atol=1e-9)
     assert (shown["equilibrium"], shown["poles"]) == ("no. 2, stable node", "0.8, 0.5")
@@ -446,7 +475,8 @@ def test_the_saved_picture_has_the_map_its_axes_and_its_key(page, run_page, maps
         if [*page.downloads.iterdir()] == [saved] and saved.stat().st_size:
             break
         time.sleep(0.1)
-    image, (chart,) = np.asarray(Image.open(saved).convert("RGB")), page.boxes("#chart")
+    image = np.asarray(Image.open(saved).convert("RGB"))
+    (chart,) = page.boxes("#chart")
     heading = len(image) - 2 * round(chart[3] - chart[1])
 
     def part(box):
@@ -455,7 +485,5 @@ def test_the_saved_picture_has_the_map_its_axes_and_its_key(page, run_page, maps
 
     pixel = np.array(page.pixel(0.2, 0.15))
     assert (part(np.r_[pixel, pixel + 1]) == pattern_colors(maps[4].patterns)[int(shown["region"])]).all()
-    assert (
-        all(part(box).min() < 120 for box in page.boxes(".axes text, #key text"))
-        and image[:heading].min() < 120
-    )
+    assert all(part(box).min() < 120 for box in page.boxes(".axes text, #key text"))
+    assert image[:heading].min() < 120

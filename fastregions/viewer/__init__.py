@@ -1,1 +1,1 @@
-"""The interactive page: its template, its scripts, and the packer of its data."""
+"""The interactive viewer. Python packs the data and writes the page; `js/main.js` runs in the browser."""

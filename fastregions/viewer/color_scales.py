@@ -1,4 +1,4 @@
-"""A run's colour modes, each on one scale over all its epochs."""
+"""Finds the colour modes that apply to a run, and gives each one scale for all of the run's epochs."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .. import draw
-from ..draw.modes import MODES, Coloring
+from ..draw.color_modes import MODES, Coloring
 from ..draw.style import MapStyle
 from ..errors import FastRegionsError
 from ..regions.region_map import RegionMap
@@ -14,73 +14,62 @@ from ..support.arrays import Array
 from ..support.text import printable
 from .page_data import Json, packed
 
-Mode = tuple[str, int]  # its name and component
-_FEW_EPOCHS = 4  # fields are tried on a finer grid in so few
+ModeKey = tuple[str, int]  # a mode's name, and which action or output it shows
 
 
-class Colorings:
-    """The style's own colour map and limits go to the mode that it names."""
+class RunColors:
+    """Call `add` with each epoch's map, and then `modes`."""
 
     def __init__(self, style: MapStyle, n_epochs: int) -> None:
-        self._style, self._side = style, 64 if n_epochs <= _FEW_EPOCHS else 24
-        self._extremes: dict[Mode, list[Array]] = defaultdict(list)
-        self._latest: dict[Mode, Coloring] = {}
-        self._grey_means: dict[Mode, str | None] = {}
+        self._style = style
+        self._grid_side = 64 if n_epochs <= 4 else 24  # for finding a field's range, in every epoch
+        self._ranges: dict[ModeKey, list[Array]] = defaultdict(list)
+        self._colorings: dict[ModeKey, Coloring] = {}
+        self._grey_labels: dict[ModeKey, str] = {}
 
-    def _that_apply(self, region_map: RegionMap) -> Iterator[tuple[Mode, Coloring]]:
+    def _colorings_of(self, region_map: RegionMap) -> Iterator[tuple[str, int, Coloring]]:
+        """The style's colour map and limits apply only to the mode that the style names."""
         for name, mode in MODES.items():
             for component in range(region_map.policy.network.n_outputs if mode.per_action else 1):
-                is_chosen = name == self._style.color and (
-                    component == self._style.component or not mode.per_action
-                )
                 try:
-                    colors = mode.coloring(region_map, component)
-                except FastRegionsError:
+                    coloring = mode.coloring(region_map, component)
+                except FastRegionsError:  # The mode doesn't apply, or it has no more components.
                     break
-                yield (name, component), self._style.shading.applied_to(colors) if is_chosen else colors
+                if name == self._style.color and (component == self._style.component or not mode.per_action):
+                    coloring = self._style.shading.applied_to(coloring)
+                yield name, component, coloring
 
     def add(self, region_map: RegionMap) -> Json:
-        """Returns the values that the page can't compute, by mode."""
-        shading: Json = {}
-        for mode, colors in self._that_apply(region_map):
-            self._latest[mode] = colors
-            if colors.has_scale:
-                self._extremes[mode].append(draw.extremes(colors, region_map.window, self._side))
-            if colors.nothing and (colors.per_region is None or (colors.per_region <= 0).any()):
-                self._grey_means[mode] = colors.nothing
-            if colors.bins is not None:
-                shading[mode[0]] = {"bins": packed(colors.bins, "<f4")}
-            elif colors.per_region is not None and colors.has_scale:
-                shading[mode[0]] = {"perRegion": packed(colors.per_region, "<f4")}
-            elif colors.per_region is not None:
-                shading[mode[0]] = {"rgb": packed(draw.region_colors(colors)[0], "u1")}
-        return shading
+        """Notes a map's ranges of values. Returns the values that the page can't compute, by mode."""
+        stored: Json = {}
+        for name, component, coloring in self._colorings_of(region_map):
+            key = (name, component)
+            self._colorings[key] = coloring
+            if coloring.has_scale:
+                self._ranges[key].append(draw.value_range(coloring, region_map.window, self._grid_side))
+            if coloring.nothing and (coloring.per_region is None or (coloring.per_region <= 0).any()):
+                self._grey_labels[key] = coloring.nothing
+            if coloring.bins is not None:
+                stored[name] = {"bins": packed(coloring.bins, "<f4")}
+            elif coloring.per_region is not None and coloring.has_scale:
+                stored[name] = {"perRegion": packed(coloring.per_region, "<f4")}
+            elif coloring.per_region is not None:
+                stored[name] = {"rgb": packed(draw.region_colors(coloring)[0], "u1")}
+        return stored
 
-    def modes(self, palettes: Json) -> list[Json]:
-        """Adds their palettes to `palettes`."""
+    def modes(self) -> list[Json]:
+        """Returns each mode's label and palette, with its categories' names or its scale's limits."""
         entries = []
-        for (name, component), colors in self._latest.items():
-            palette = f"{colors.colormap} {colors.categories}"
-            palettes[palette] = draw.palette(colors).tolist()
-            entry = {
-                "kind": name,
-                "component": component,
-                "label": printable(colors.label),
-                "palette": palette,
-            }
-            if colors.categories:
-                entry["names"] = _category_names(colors)
-            elif colors.has_scale:
-                limits = draw.scale_ends(colors, np.concatenate(self._extremes[name, component]))
-                entry |= {
-                    "limits": limits,
-                    "log": colors.logarithmic,
-                    "nothing": self._grey_means.get((name, component)),
-                }
+        for (name, component), coloring in self._colorings.items():
+            entry: Json = {"kind": name, "component": component, "label": printable(coloring.label)}
+            entry["palette"] = draw.palette(coloring).tobytes().hex()
+            if coloring.categories:
+                prefix = "action" if coloring.label == "action" else f"{coloring.label} ="
+                names = coloring.names or [f"{prefix} {i}" for i in range(coloring.categories)]
+                entry["names"] = list(map(printable, names))
+            elif coloring.has_scale:
+                entry["limits"] = draw.scale_ends(coloring, np.concatenate(self._ranges[name, component]))
+                entry["logarithmic"] = coloring.logarithmic
+                entry["greyLabel"] = self._grey_labels.get((name, component))
             entries.append(entry)
         return entries
-
-
-def _category_names(colors: Coloring) -> list[str]:
-    prefix = "action" if colors.label == "action" else f"{colors.label} ="
-    return [printable(name) for name in colors.names or [f"{prefix} {i}" for i in range(colors.categories)]]

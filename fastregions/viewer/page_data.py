@@ -1,4 +1,4 @@
-"""A map and its policy as JSON for the page. Arrays are deflated, and the page inflates them on demand."""
+"""Packs windows, maps and policies as JSON for the page. js/data/schema.d.ts describes every field."""
 
 import base64
 import zlib
@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..draw.captions import cell_name, count_text, trajectory_name
-from ..draw.raster import label_image
+from ..draw.map_images import label_image
 from ..measure.law_summaries import law_summary
-from ..policy.head import ARRAY_FIELDS
+from ..measure.slopes import difference_step
+from ..policy.head import ARRAY_FIELDS, clip_limits
 from ..policy.network import Network, Step
 from ..policy.policy import Policy
 from ..regions.region_map import RegionMap
@@ -17,19 +18,21 @@ from ..space.expressions import Expression
 from ..space.window import Window, curved_surface, in_unit_square, lies_on, projected_path
 from ..support.progress import Progress
 
+VERTEX_SCALE = 2**32 - 1  # Vertices are stored as whole numbers, from 0 to this across the window.
 _MOST_SAMPLED_SIDE = 2048
-_MOST_STATE_VALUES = 1 << 19  # of a map's episodes. Later steps are drawn, but can't be stepped through
+_MOST_STATE_VALUES = 2**19  # for all of a map's episodes. Later steps are drawn, but can't be selected.
 Json = dict[str, Any]
 
 
 def packed(values: Any, dtype: str) -> Json:
+    """Deflates an array. A large one is compressed less, to save time."""
     raw = np.ascontiguousarray(values, dtype).tobytes()
-    data = zlib.compress(raw, 6 if len(raw) < 1 << 22 else 2)
-    return {"type": dtype, "data": base64.b64encode(data).decode()}
+    deflated = zlib.compress(raw, 6 if len(raw) < 2**22 else 2)
+    return {"dtype": dtype, "base64": base64.b64encode(deflated).decode()}
 
 
 def _numbers(values: Any) -> Json | list[float]:
-    """At full precision, but at half the size if they were trained in float32."""
+    """Packs numbers exactly: as a plain list if they are few, and as float32 if that loses nothing."""
     values = np.ravel(values).astype(float)
     if len(values) < 4 and np.isfinite(values).all():
         return list(values.tolist())
@@ -37,9 +40,11 @@ def _numbers(values: Any) -> Json | list[float]:
         return packed(values, "<f4" if (values.astype(np.float32) == values).all() else "<f8")
 
 
-def _step(network: Network, number: int, step: Step) -> Json:
-    terms = [[source, None if weight is None else _numbers(weight)] for source, weight in step.terms]
-    entry = {"makes": number, "terms": terms, "bias": _numbers(step.bias)}
+def _pack_step(network: Network, number: int, step: Step) -> Json:
+    terms = [
+        {"source": i, "weight": None if weight is None else _numbers(weight)} for i, weight in step.terms
+    ]
+    entry = {"target": number, "terms": terms, "bias": _numbers(step.bias)}
     if norm := step.norm:
         entry["norm"] = vars(norm) | {"gain": _numbers(norm.gain), "shift": _numbers(norm.shift)}
     if activation := step.activation:
@@ -47,7 +52,7 @@ def _step(network: Network, number: int, step: Step) -> Json:
             "name": activation.name,
             "parameters": list(map(_numbers, activation.arguments)),
             "hinges": [
-                hinge._replace(at=_numbers(hinge.at), leak=_numbers(hinge.leak))._asdict()
+                hinge._asdict() | {"at": _numbers(hinge.at), "leak": _numbers(hinge.leak)}
                 for hinge in activation.hinges
             ],
             "passes": activation.kind.passes,
@@ -57,104 +62,105 @@ def _step(network: Network, number: int, step: Step) -> Json:
 
 
 def pack_policy(policy: Policy) -> Json:
-    head, normalizer, network = policy.head, policy.normalizer, policy.network
-    arrays = {name: _numbers(values) for name in ARRAY_FIELDS if (values := getattr(head, name)) is not None}
+    head = policy.head
+    packed_head: Json = {"kind": head.kind, "mean_clip": head.mean_clip, "groups": head.groups}
+    packed_head["clipLimits"] = list(map(_numbers, clip_limits(head)))
+    for name in ARRAY_FIELDS:
+        if (values := getattr(head, name)) is not None:
+            packed_head[name] = _numbers(values)
+    for name in ("ending", "printed", "outputs_per_action", "output_name"):
+        packed_head[name] = getattr(head.rule, name)
     return {
-        "mean": _numbers(normalizer.mean if normalizer else np.zeros(policy.state_dim)),
-        "std": _numbers(normalizer.std if normalizer else np.ones(policy.state_dim)),
-        "steps": [_step(network, number, step) for number, step in network.order],
-        "nBits": network.n_bits,
-        "head": {"kind": head.kind, "mean_clip": head.mean_clip, "groups": head.groups} | arrays,
+        "mean": _numbers(policy.normalizer.mean if policy.normalizer else np.zeros(policy.state_dim)),
+        "std": _numbers(policy.normalizer.std if policy.normalizer else np.ones(policy.state_dim)),
+        "steps": [_pack_step(policy.network, number, step) for number, step in policy.network.order],
+        "nBits": policy.network.n_bits,
+        "head": packed_head,
     }
 
 
-def pack_states(window: Window) -> list[Any]:
-    """Each value of the state as a tree: a number, "x", "y", or [operation, *operands]."""
-
-    def tree(part: Expression, *operands: Any) -> Any:
-        return [part.operation, *operands] if operands else _leaf(part)
-
-    if surface := curved_surface(window):
-        own = surface.expressions
-        return [own[axis].fold(tree) if axis in own else value for axis, value in enumerate(surface.held)]
-    origin, basis = window.plane()
-    return [
-        ["add", ["add", value, ["multiply", "x", by_x]], ["multiply", "y", by_y]] if by_x or by_y else value
-        for value, by_x, by_y in np.vstack([origin, basis]).T.tolist()
-    ]
-
-
-def _leaf(part: Expression) -> Any:
+def _pack_expression(part: Expression, *operands: Any) -> Any:
+    if operands:
+        return {"operation": part.operation, "operands": operands}
     return float(np.nan_to_num(part.number)) if part.operation == "number" else part.operation
 
 
-def pack_projection(window: Window) -> Json | None:
-    """For a flat window: a state's (u, v) is `rows @ state + offset`."""
-    if curved_surface(window):
-        return None
+def pack_window(window: Window) -> Json:
+    """Packs its ranges, the state at each point of it, and for a flat window the projection onto it."""
+    entry: Json = {"window": {"x": window.x, "y": window.y}, "differenceStep": difference_step(window)}
+    if surface := curved_surface(window):
+        entry["stateFormulas"] = list(surface.held)
+        for axis, expression in surface.expressions.items():
+            entry["stateFormulas"][axis] = expression.fold(_pack_expression)
+        return entry
     origin, basis = window.plane()
+    entry["stateFormulas"] = [{"affine": row} for row in np.vstack([origin, basis]).T.tolist()]
     rows = np.linalg.pinv(basis).T / np.ptp([window.x, window.y], axis=1)[:, None]
-    return {"rows": rows.tolist(), "offset": in_unit_square(window.project([0 * origin]), window)[0].tolist()}
+    offset = in_unit_square(window.project([np.zeros_like(origin)]), window)[0]
+    entry["projection"] = {"rows": rows.tolist(), "offset": offset.tolist()}
+    return entry
 
 
-def _episodes(region_map: RegionMap) -> Json:
-    """Each has `points` only if the page can't project its states."""
-    window, played, episodes = region_map.window, region_map.trajectories, []
-    if played is None:
+def _pack_episodes(region_map: RegionMap) -> Json:
+    window = region_map.window
+    trajectories = region_map.trajectories
+    if trajectories is None:
         return {"episodes": []}
-    room = _MOST_STATE_VALUES // region_map.policy.state_dim
-    for rows in played.episodes(deterministic=True):
-        states = played.states[rows]
-        kept, room = states[:room], max(0, room - len(states))
-        episodes.append({"length": len(states), "states": _numbers(kept)})
-        if played.rewards is not None:
-            episodes[-1]["rewards"] = packed(played.rewards[rows][: len(kept)], "<f4")
-        if len(kept) < len(states) or curved_surface(window):
+    episodes = []
+    steps_left = _MOST_STATE_VALUES // region_map.policy.state_dim
+    for rows in trajectories.episodes(deterministic=True):
+        states = trajectories.states[rows]
+        n_kept = min(len(states), steps_left)
+        steps_left -= n_kept
+        episode = {"length": len(states), "states": _numbers(states[:n_kept])}
+        if trajectories.rewards is not None:
+            episode["rewards"] = packed(trajectories.rewards[rows][:n_kept], "<f4")
+        if n_kept < len(states) or curved_surface(window):  # Then the page can't project them itself.
             points = in_unit_square(projected_path(window, states), window)
-            episodes[-1]["points"] = packed(points, "<f4" if len(kept) < len(states) else "<f8")
-    return {
-        "episodes": episodes,
-        "pathName": trajectory_name(region_map),
-        "projected": not lies_on(window, played.states),
-    }
+            episode["points"] = packed(points, "<f4" if n_kept < len(states) else "<f8")
+        episodes.append(episode)
+    is_projected = not lies_on(window, trajectories.states)
+    return {"episodes": episodes, "trajectoryName": trajectory_name(region_map), "isProjected": is_projected}
 
 
-def _outlines(region_map: RegionMap) -> Json:
+def _pack_geometry(region_map: RegionMap) -> Json:
+    """Packs an exact map's polygons, or a sampled map's grid, which is run-length encoded."""
     if polygons := region_map.polygons:
-        vertices = np.round(in_unit_square(polygons.vertices, region_map.window) * (2**32 - 1))
-        return {"vertices": packed(vertices, "<u4"), "offsets": packed(polygons.offsets, "<u4")}
+        vertices = packed(
+            np.round(in_unit_square(polygons.vertices, region_map.window) * VERTEX_SCALE), "<u4"
+        )
+        return {"kind": "polygons", "vertices": vertices, "offsets": packed(polygons.offsets, "<u4")}
     height, width = (min(side, _MOST_SAMPLED_SIDE) for side in region_map.labels.shape)
     labels = label_image(region_map, region_map.window, width, height).ravel()
     starts = np.r_[0, np.flatnonzero(labels[1:] != labels[:-1]) + 1]
-    runs = {
-        "labels": packed(labels[starts], "<u4"),
-        "lengths": packed(np.diff(np.r_[starts, labels.size]), "<u4"),
-    }
-    return {"grid": {"width": width, "height": height} | runs}
+    lengths = np.diff(starts, append=labels.size)
+    runs = {"labels": packed(labels[starts], "<u4"), "lengths": packed(lengths, "<u4")}
+    return {"kind": "grid", "width": width, "height": height, **runs}
 
 
 def packed_size(region_map: RegionMap) -> float:
-    """Roughly, in bytes."""
-    per_region = 50 + region_map.n_bits / 200 + 14 * region_map.policy.network.n_outputs
-    played = region_map.trajectories
-    values = sum(played.states[rows].size for rows in played.episodes(deterministic=True)) if played else 0
-    numbers = 6 * region_map.policy.n_parameters + 12 * min(values, _MOST_STATE_VALUES)
-    return region_map.n_regions * per_region + numbers + 10_000
+    """Estimates how many bytes a map adds to the page."""
+    policy = region_map.policy
+    n_bytes = region_map.n_regions * (50 + region_map.n_bits / 200 + 14 * policy.network.n_outputs)
+    if trajectories := region_map.trajectories:
+        n_values = sum(trajectories.states[rows].size for rows in trajectories.episodes(deterministic=True))
+        n_bytes += 12 * min(n_values, _MOST_STATE_VALUES)
+    return n_bytes + 6 * policy.n_parameters + 10_000
 
 
 def pack_map(region_map: RegionMap, progress: Progress) -> Json:
     # A sampled map's regions are only as fine as its grid, so the page runs the network instead.
-    planes = law_summary(region_map, progress).planes if region_map.polygons else None
+    planes = packed(law_summary(region_map, progress).planes, "<f4") if region_map.polygons else None
     progress(1.0)
     return {
-        **_outlines(region_map),
-        **_episodes(region_map),
+        **_pack_episodes(region_map),
         "epoch": region_map.epoch,
-        "count": count_text(region_map),
-        "cell": cell_name(region_map),
-        "linear": region_map.cell_kind == "linear",
+        "countText": count_text(region_map),
+        "cellName": cell_name(region_map),
+        "isLinear": region_map.cell_kind == "linear",
         "policy": pack_policy(region_map.policy),
         "patterns": packed(region_map.patterns, "u1"),
         "areas": packed(region_map.areas, "<f8"),
-        "planes": None if planes is None else packed(planes, "<f4"),
+        "geometry": _pack_geometry(region_map),
+        "planes": planes,
     }

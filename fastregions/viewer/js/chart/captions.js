@@ -1,0 +1,81 @@
+// The text above each map: what it is, and notes on how to read it.
+
+/** @import { RegionMap, Run } from "../data/schema.js" */
+/** @import { LoadedPane } from "../state/view_state.js" */
+/** @import { Attributes } from "../support/svg.js" */
+import { pageData } from "../data/source.js";
+import { PANE_LETTERS, state } from "../state/view_state.js";
+import { viewOfWindow } from "../state/zoom.js";
+import { span } from "../support/geometry.js";
+import { wrapText } from "../support/svg.js";
+
+/** @typedef {{ text: string, style: Attributes }} CaptionLine */
+
+const TITLE_STYLE = { class: "caption", "font-weight": "bold" };
+const NOTE_STYLE = { class: "note", fill: "#57606a" };
+/** Text is measured in the regular weight, and bold letters are wider. */
+const REGULAR_TO_BOLD_WIDTH = 0.88;
+/** With fewer of a sampled map's columns in view than this, its pixels look like blocks. */
+const BLOCKY_COLUMNS = 200;
+const MOST_LISTED_EPOCHS = 12;
+
+/** @param {RegionMap} map */
+export function statusText({ stage, countText }) {
+  return stage ? `${stage}: ${countText}` : countText;
+}
+
+/**
+ * Says which of a run's epochs have equilibria and basins.
+ * @param {Run} run
+ */
+export function loopEpochsText({ epochs, unit }) {
+  let listed = epochs.filter(({ hasLoop }) => hasLoop).map(({ epoch }) => String(epoch));
+  if (listed.length > MOST_LISTED_EPOCHS) listed = [...listed.slice(0, 3), "…"];
+  return `Equilibria and basins are at ${unit} ${listed.join(", ")}. For more, render with --basins N.`;
+}
+
+/** @param {LoadedPane} pane */
+function basinNote({ run, map }) {
+  if (!map.loop) return loopEpochsText(run);
+  const side = Math.sqrt(map.loop.bins.length);
+  return `Where each of ${side} × ${side} starts ends up.`;
+}
+
+/** @param {LoadedPane} pane */
+function notesText(pane) {
+  const { run, map, mode } = pane;
+  const { geometry } = map;
+  const notes = [];
+  if (run.sliceText) notes.push(`${run.sliceText}.`);
+  if (map.isProjected && state.switches.trajectory) {
+    notes.push("The trajectory is projected: its states don't lie in this picture.");
+  }
+  if (!map.isLinear) {
+    notes.push("A sign cell is the set of states that give every unit the same sign.");
+    notes.push("The policy isn't affine in it.");
+  }
+  if (geometry.kind === "grid" && geometry.width * span(viewOfWindow(pane).x) < BLOCKY_COLUMNS) {
+    notes.push(`The blocks are the pixels of its ${geometry.width} × ${geometry.height} grid.`);
+  }
+  if (mode.kind === "visits" && !map.storedColors.visits) notes.push("This map has no episodes.");
+  if (mode.kind === "basin") notes.push(basinNote(pane));
+  return notes.join(" ");
+}
+
+/**
+ * @param {LoadedPane} pane
+ * @param {number} paneIndex
+ * @param {number} width
+ * @returns {CaptionLine[]}
+ */
+export function captionLines(pane, paneIndex, width) {
+  let title = statusText(pane.map);
+  if (state.panes.length > 1) {
+    if (pageData.runs.length > 1) title = `${pane.run.shortName}, ${title}`;
+    title = `${PANE_LETTERS[paneIndex]}: ${title}`;
+  }
+  return [
+    ...wrapText(title, REGULAR_TO_BOLD_WIDTH * width).map((text) => ({ text, style: TITLE_STYLE })),
+    ...wrapText(notesText(pane), width).map((text) => ({ text, style: NOTE_STYLE })),
+  ];
+}

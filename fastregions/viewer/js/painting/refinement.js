@@ -1,0 +1,152 @@
+// Adaptive refinement of a field that is too slow to evaluate at every pixel.
+//
+// The field is sampled at the corners of square cells, and interpolated inside them. Each level halves the
+// cells. At the finest levels, a cell is split only if the colours at its corners differ.
+
+/** @import { Interval } from "../support/geometry.js" */
+/** @import { PixelValues } from "./label_images.js" */
+import { valueAt } from "../support/geometry.js";
+
+const COARSEST_SIDE = 32;
+
+/**
+ * Each level has its cells' side in pixels, and roughly which part of the whole work it takes.
+ * @type {{ side: number, splitsEveryCell: boolean, progress: Interval }[]}
+ */
+const LEVELS = [
+  { side: COARSEST_SIDE, splitsEveryCell: true, progress: [0, 0.01] },
+  { side: 16, splitsEveryCell: true, progress: [0.01, 0.03] },
+  { side: 8, splitsEveryCell: true, progress: [0.03, 0.12] },
+  { side: 4, splitsEveryCell: true, progress: [0.12, 0.5] },
+  { side: 2, splitsEveryCell: false, progress: [0.5, 0.7] },
+  { side: 1, splitsEveryCell: false, progress: [0.7, 1] },
+];
+
+/** A cell is smooth if its corners are within this share of the scale: 4 of a palette's 256 steps. */
+const SMOOTH_SPAN = 4 / 256;
+
+/** The field's value at every pixel, either sampled or interpolated. A cell is named by its top left pixel. */
+class Samples {
+  /**
+   * @param {PixelValues} field
+   * @param {number} width
+   * @param {number} height
+   * @param {boolean} isDiscrete Whether the values are categories, which must not be blended.
+   */
+  constructor(field, width, height, isDiscrete) {
+    this.field = field;
+    this.width = width;
+    this.height = height;
+    this.isDiscrete = isDiscrete;
+    // The grid is padded to a whole number of the coarsest cells, and has corners on its far edges too.
+    this.nColumns = Math.ceil(width / COARSEST_SIDE) * COARSEST_SIDE + 1;
+    this.nRows = Math.ceil(height / COARSEST_SIDE) * COARSEST_SIDE + 1;
+    this.values = new Float32Array(this.nColumns * this.nRows);
+    this.isSampled = new Uint8Array(this.values.length);
+  }
+
+  /**
+   * Samples the field every `spacing` pixels over a cell, its edges included.
+   * @param {number} top
+   * @param {number} left
+   * @param {number} side
+   * @param {number} spacing
+   */
+  sampleCell(top, left, side, spacing) {
+    for (let row = top; row <= top + side; row += spacing) {
+      for (let column = left; column <= left + side; column += spacing) {
+        const pixel = row * this.nColumns + column;
+        if (this.isSampled[pixel]) continue;
+        this.isSampled[pixel] = 1;
+        this.values[pixel] = this.field(Math.min(row, this.height - 1), Math.min(column, this.width - 1));
+      }
+    }
+  }
+
+  /**
+   * Returns the values at a cell's top left, top right, bottom left and bottom right.
+   * @param {number} top
+   * @param {number} left
+   * @param {number} side
+   */
+  corners(top, left, side) {
+    const upper = top * this.nColumns + left;
+    const lower = upper + side * this.nColumns;
+    return [this.values[upper], this.values[upper + side], this.values[lower], this.values[lower + side]];
+  }
+
+  /**
+   * @param {number} top
+   * @param {number} left
+   * @param {number} side
+   */
+  isSmooth(top, left, side) {
+    const corners = this.corners(top, left, side);
+    if (corners.every(Number.isNaN)) return true;
+    return Math.max(...corners) - Math.min(...corners) <= (this.isDiscrete ? 0 : SMOOTH_SPAN);
+  }
+
+  /**
+   * Fills a cell's other pixels by bilinear interpolation. If its corners can't be blended, each pixel takes
+   * the nearest corner.
+   * @param {number} top
+   * @param {number} left
+   * @param {number} side
+   */
+  interpolateCell(top, left, side) {
+    const { values, isSampled, nColumns } = this;
+    const [topLeft, topRight, bottomLeft, bottomRight] = this.corners(top, left, side);
+    const canBlend = !this.isDiscrete && !Number.isNaN(topLeft + topRight + bottomLeft + bottomRight);
+    for (let row = 0; row < side; row++) {
+      const down = row / side;
+      for (let column = 0; column < side; column++) {
+        const pixel = (top + row) * nColumns + left + column;
+        if (isSampled[pixel]) continue;
+        const across = column / side;
+        if (canBlend) {
+          const upper = topLeft + (topRight - topLeft) * across;
+          const lower = bottomLeft + (bottomRight - bottomLeft) * across;
+          values[pixel] = upper * (1 - down) + lower * down;
+        } else if (down <= 0.5) {
+          values[pixel] = across <= 0.5 ? topLeft : topRight;
+        } else {
+          values[pixel] = across <= 0.5 ? bottomLeft : bottomRight;
+        }
+      }
+    }
+  }
+
+  /** @param {number} side */
+  interpolateAllCells(side) {
+    for (let top = 0; top + 1 < this.nRows; top += side) {
+      for (let left = 0; left + 1 < this.nColumns; left += side) this.interpolateCell(top, left, side);
+    }
+  }
+}
+
+/**
+ * Yields the share of the work that is done. At the end of each level, it also yields the values so far.
+ * @param {PixelValues} field Each pixel's position on the colour scale.
+ * @param {number} width
+ * @param {number} height
+ * @param {boolean} isDiscrete
+ * @returns {Generator<{ progress: number, values?: PixelValues }>}
+ */
+export function* refine(field, width, height, isDiscrete) {
+  const samples = new Samples(field, width, height, isDiscrete);
+  const { nRows, nColumns, values } = samples;
+  for (const { side, splitsEveryCell, progress } of LEVELS) {
+    const parentSide = Math.min(2 * side, COARSEST_SIDE);
+    for (let top = 0; top + 1 < nRows; top += parentSide) {
+      for (let left = 0; left + 1 < nColumns; left += parentSide) {
+        if (splitsEveryCell || !samples.isSmooth(top, left, parentSide)) {
+          samples.sampleCell(top, left, parentSide, side);
+        }
+      }
+      // The first level runs without a break, so that the first thing yielded is a whole picture.
+      if (side < COARSEST_SIDE) yield { progress: valueAt(progress, top / nRows) };
+    }
+    if (side > 1) samples.interpolateAllCells(side);
+    yield { progress: progress[1], values: (row, column) => values[row * nColumns + column] };
+  }
+}

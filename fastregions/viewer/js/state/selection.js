@@ -1,0 +1,74 @@
+// What the pin, the pointer or the step of an episode picks out in each pane.
+
+/** @import { LoadedPane, Selection } from "./view_state.js" */
+import { countStoredSteps } from "../maps/episodes.js";
+import { probePoint, probeStep } from "../maps/probes.js";
+import { areComparable } from "./panes.js";
+import { state } from "./view_state.js";
+import { frameToWindow } from "./zoom.js";
+
+/**
+ * @param {LoadedPane} pane
+ * @param {Selection} selection
+ */
+export function probeSelection(pane, selection) {
+  if (selection.kind === "step") return probeStep(pane.run, pane.map, selection.episode, selection.step);
+  return probePoint(pane.run, pane.map, frameToWindow(pane, selection.point));
+}
+
+/**
+ * Returns the probe to mark in a pane, or null. A pin stands for a state, so it shows only in panes on the
+ * same axes. A step shows in every pane, on that pane's own episode.
+ * @param {LoadedPane} pane
+ */
+export function markedProbe(pane) {
+  const { selection, panes } = state;
+  if (!selection) return null;
+  const selectedIn = panes[selection.pane] ?? panes[0];
+  if (selection.kind === "point" && !areComparable(selectedIn.run, pane.run)) return null;
+  return probeSelection(pane, selection);
+}
+
+/**
+ * Returns what the read-out describes: the selection, or else the point under the pointer.
+ * @template {LoadedPane} T
+ * @param {T[]} panes
+ */
+export function currentReading(panes) {
+  const selection = state.selection ?? state.pointer;
+  const pane = panes[selection.pane] ?? panes[0];
+  return { pane, probe: probeSelection(pane, selection) };
+}
+
+/**
+ * Describes the episode that the step controls move through, or returns null if no pane has episodes.
+ * @param {LoadedPane[]} panes
+ */
+export function steppedEpisode(panes) {
+  let paneIndex = state.selection?.pane ?? 0;
+  if (!panes[paneIndex]?.map.episodes.length) paneIndex = panes.findIndex(({ map }) => map.episodes.length);
+  if (paneIndex < 0) return null;
+  const { run, map } = panes[paneIndex];
+  const episodes = map.episodes.filter(({ states }) => states.length);
+  const index = Math.min(state.episode, episodes.length - 1);
+  const nSteps = countStoredSteps(run, episodes[index]);
+  return {
+    paneIndex,
+    index,
+    nEpisodes: episodes.length,
+    nSteps,
+    fullLength: episodes[index].length,
+    step: state.selection?.kind === "step" ? Math.min(state.selection.step, nSteps - 1) : null,
+  };
+}
+
+/**
+ * Moves to the last episode if these maps have fewer than the chosen one needs.
+ * @param {LoadedPane[]} panes
+ */
+export function keepEpisodeInRange(panes) {
+  const stepped = steppedEpisode(panes);
+  if (!stepped) return;
+  state.episode = stepped.index;
+  if (state.selection?.kind === "step") state.selection.episode = stepped.index;
+}
