@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support import SQUARE, check_map, lines_policy, random_layers, random_policy
 
 import fastregions as fr
-from fastregions.kernels import buffers
+from fastregions.kernels import pattern_table
 from fastregions.kernels.exact import cell_stack, square_driver
 from fastregions.kernels.sampling import sampling_driver
 from fastregions.support.polygons import Polygons, in_parts, join_polygons, subset
@@ -208,7 +208,7 @@ def test_tiny_buffers_and_colliding_hashes_change_nothing(activation, method, mo
     monkeypatch.setattr(square_driver, "REGIONS_PER_TASK", 1)
     for name in ("PATTERNS", "RUNS", "CACHE_BYTES", "SPOOL_BYTES"):
         monkeypatch.setattr(sampling_driver, name, 1)
-    monkeypatch.setattr(buffers, "HASH_MASK", 0)
+    monkeypatch.setattr(pattern_table, "HASH_MASK", 0)
     assert_identical(fr.map_regions(policy, SQUARE, (90, 50), method, threads=2), expected)
 
 

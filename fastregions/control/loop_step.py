@@ -17,8 +17,6 @@ from ..support.polygons import INTERCEPT, ROUNDING, Polygons, with_values
 from .dynamics import Dynamics
 from .head_cutter import HeadCutter
 
-Stepped = Subdivision  # TEMP-ALIAS
-
 
 def is_piecewise_affine(policy: Policy) -> bool:
     """Whether the action itself, and not only the output, is affine or constant on polygons."""
@@ -76,8 +74,6 @@ class Stepper:
         values[:, INTERCEPT] = encoded
         values[:, ROUNDING] = TOLERANCE * encoded
         return values
-
-    constant = encoded_actions  # TEMP-ALIAS
 
     def move(self, pieces: Polygons, states: Array, actions: Array) -> tuple[Polygons, Array | None]:
         """Apply the dynamics to `states` and `actions`, which are values on the pieces.

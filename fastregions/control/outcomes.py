@@ -11,8 +11,9 @@ from ..support.arrays import Array, bands
 from ..support.limits import require_memory
 from ..support.progress import Progress
 from ..support.threads import map_in_order
-from .equilibrium import Equilibrium, distances_to
+from .equilibrium import Equilibrium
 from .flow import Flow
+from .plane_geometry import distances_to
 
 # The values of `Outcomes.basin` that aren't an equilibrium's index.
 MOVING, TERMINATED, DIVERGED, ELSEWHERE = -1, -2, -3, -4

@@ -48,14 +48,14 @@ def states_reaching(
     stepper: Stepper, window: Window, corners: Any, steps: int, threads: int, progress: Progress
 ) -> Polygons:
     """The states of the window that, after exactly `steps` steps, are in the polygon with these corners."""
-    corners = convex_corners(corners)
+    corners = _convex_corners(corners)
     search = _ReachSearch(stepper, _backward_bounds(stepper.policy, stepper.dynamics, corners, steps))
     pieces = search.reach(square_piece(square_plane(window)), threads, progress)
-    warn_of_ties(pieces, corners)
+    _warn_of_ties(pieces, corners)
     return on_rectangle(pieces, window.x, window.y)
 
 
-def convex_corners(corners: Any) -> Array:
+def _convex_corners(corners: Any) -> Array:
     """Check that points in any order are a convex polygon's corners, and sort them counter-clockwise."""
     points = real_array(corners, "the target's corners", error=SettingsError)
     if points.ndim != 2 or points.shape[1] != 2:
@@ -127,7 +127,7 @@ def _backward_bounds(policy: Policy, dynamics: Dynamics, corners: Array, steps: 
     return bounds
 
 
-def warn_of_ties(pieces: Polygons, corners: Array) -> None:
+def _warn_of_ties(pieces: Polygons, corners: Array) -> None:
     """Warn if states converge on the target's edge, until float64 can't tell which side of it they are on."""
     normals, limits = _target_half_planes(corners)
     values = pieces.values
@@ -221,10 +221,3 @@ class _ReachSearch:
                 raise too_many_pieces(self._max_pieces, f"about {estimate:,.0f} after {n_steps} steps, over")
         n_bytes = _BYTES_PER_PIECE * weight * len(pieces)
         require_memory(n_bytes, "the pieces", "Use fewer steps or a smaller window.")
-
-
-hopeful_states = _backward_bounds  # TEMP-ALIAS
-
-
-def Reacher(stepper, bounds, max_pieces):  # type: ignore[no-untyped-def]  # TEMP-ALIAS
-    return _ReachSearch(stepper, bounds)

@@ -25,7 +25,6 @@ class _PartialWalk(Protocol):
 
 Result = TypeVar("Result", bound=_PartialWalk)
 WHOLE_TREE = Subtree(b"", 0)
-Task, ROOT = Subtree, WHOLE_TREE  # TEMP-ALIAS
 
 
 def remaining_subtrees(path: bytes, floor: int) -> list[Subtree]:

@@ -1,13 +1,10 @@
 from .box_regions import count_box as count_box
 from .box_regions import estimate_regions as estimate_regions
 from .exact_regions import output_pieces as output_pieces
-from .kernel_entries import PathCutter as PathCutter
-from .kernel_entries import PolygonGrid as PolygonGrid
-from .kernel_entries import deflate_grid as deflate_grid
-from .kernel_entries import paint_grid as paint_grid
 from .methods import count_regions as count_regions
 from .methods import map_regions as map_regions
 from .methods import paint_polygons as paint_polygons
 from .methods import partition as partition
+from .path_cutter import PathCutter as PathCutter
 from .rollouts import play_point_masses as play_point_masses
 from .rollouts import rollout as rollout

@@ -42,13 +42,8 @@ class Polygons:
         return len(self.areas)
 
     def __getitem__(self, region: int) -> Array:
-        if isinstance(region, slice):  # TEMP-ALIAS
-            return self.vertices, self.offsets, self.areas  # TEMP-ALIAS
         region = range(len(self))[region]  # checks the index, and counts a negative one from the end
         return self.vertices[self.offsets[region] : self.offsets[region + 1]]
-
-    def _replace(self, values: Array) -> "Polygons":  # TEMP-ALIAS
-        return with_values(self, values)
 
 
 def fields_of(polygons: Polygons) -> PolygonFields:

@@ -23,18 +23,8 @@ from ...support.polygons import (
     sliced,
 )
 from ..jit import ZERO, helper, kernel
-from .convex_polygon import (
-    BOTH_SIDES,
-    NEGATIVE,
-    VERTEX,
-    Line,
-    area,
-    measure_heights,
-    read_piece,
-    side_of,
-    split,
-    write_polygon,
-)
+from . import convex_polygon as geometry
+from .convex_polygon import BOTH_SIDES, NEGATIVE, VERTEX, Line
 
 
 class Cases(NamedTuple):
@@ -93,11 +83,12 @@ def _write_parts(
     count = ZERO
     for piece in range(len(areas)):
         for case in range(len(cases.offsets) - 1):
-            n = read_piece(pieces, piece, polygon)
+            n = geometry.read_piece(pieces, piece, polygon)
             n, is_whole = _clip(scratch, n, cases, case, values[piece], heights)
             if n == 0:
                 continue
-            if not write_polygon(polygon, n, areas[piece] if is_whole else area(polygon, n), out, count):
+            area = areas[piece] if is_whole else geometry.area(polygon, n)
+            if not geometry.write_polygon(polygon, n, area, out, count):
                 return -1
             for row in range(4):
                 for column in range(values.shape[2]):
@@ -117,15 +108,15 @@ def _clip(scratch: Array, n: int, cases: Cases, case: int, values: Array, height
     is_whole = True
     for condition in range(cases.offsets[case], cases.offsets[case + 1]):
         line = _line_of(cases.weights[condition], values)
-        has_positive, has_negative = measure_heights(polygon, n, line, heights)
+        has_positive, has_negative = geometry.measure_heights(polygon, n, line, heights)
         if not has_positive and (has_negative or cases.is_strict[condition]):
             return ZERO, False
         if has_negative:
-            side = side_of(polygon, n, line, heights)
+            side = geometry.side_of(polygon, n, line, heights)
             if side == NEGATIVE:
                 return ZERO, False
             if side == BOTH_SIDES:
-                n, _ = split(polygon, n, line, heights, scratch[1], scratch[2])
+                n, _ = geometry.split(polygon, n, line, heights, scratch[1], scratch[2])
                 is_whole = False
     return n, is_whole
 

@@ -7,7 +7,7 @@ import numpy as np
 from ...policy.lowering import TOLERANCE
 from ...policy.policy import Policy
 from ...support.arrays import Array
-from ...support.polygons import Polygons, fields_of, join_polygons, sliced, subset
+from ...support.polygons import Polygons, fields_of, join_polygons, sliced
 from ..stack_layout import stacked_with_output
 from .cell_stack import DONE, OUTPUT_FULL, enlarged_stack, new_stack
 from .convex_polygon import SQUARE_CORNERS, SQUARE_NORMALS
@@ -75,10 +75,3 @@ class PieceCutter(threading.local):
                 return None
             else:
                 room *= 4
-
-
-square_of, take = square_piece, subset  # TEMP-ALIAS
-
-
-def in_window(pieces, window):  # type: ignore[no-untyped-def]  # TEMP-ALIAS
-    return on_rectangle(pieces, window.x, window.y)

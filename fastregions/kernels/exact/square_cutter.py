@@ -10,36 +10,14 @@ import math
 from ...policy.lowering import TOLERANCE
 from ...support.arrays import Array
 from ...support.polygons import INTERCEPT, ROUNDING, U_SLOPE, V_SLOPE, PolygonFields
+from .. import stacked_network as stacked
 from ..bit_order import pack, packbits_slot
 from ..jit import ZERO, helper, kernel
 from ..simd import LANES
-from ..stacked_network import (
-    BLOCK,
-    CONSTANT,
-    DU,
-    DV,
-    FIRST_BLOCK,
-    N_BLOCKS,
-    TOLERANCE2,
-    StackedNetwork,
-    accumulate,
-    slot_index,
-)
+from ..stacked_network import BLOCK, CONSTANT, DU, DV, TOLERANCE2, StackedNetwork
+from . import convex_polygon as geometry
 from .cell_stack import DONE, OUTPUT_FULL, POLYGON_FULL, STACK_FULL, CellStack
-from .convex_polygon import (
-    BOTH_SIDES,
-    NEGATIVE,
-    POSITIVE,
-    SQUARE_CORNERS,
-    SQUARE_NORMALS,
-    Line,
-    area,
-    measure_heights,
-    read_piece,
-    side_of,
-    split,
-    write_polygon,
-)
+from .convex_polygon import BOTH_SIDES, NEGATIVE, POSITIVE, SQUARE_CORNERS, SQUARE_NORMALS, Line
 from .unit_sorting import sort_all_units, sort_crossing_units
 
 
@@ -71,8 +49,8 @@ def _walk(
         polygon = stack.polygons[top]
         n = cell.n_vertices
         is_last_layer = layer + 1 == len(network.layers)
-        base_at = network.layers[layer, FIRST_BLOCK] * BLOCK
-        next_base_at = base_at + network.layers[layer, N_BLOCKS] * BLOCK
+        base_at = network.layers[layer, stacked.FIRST_BLOCK] * BLOCK
+        next_base_at = base_at + network.layers[layer, stacked.N_BLOCKS] * BLOCK
         map_at = complete_maps + base_at if layer > 0 else base_at
 
         # 1. Decide the units whose lines miss the cell, and add their outputs to the next layer's map.
@@ -84,7 +62,7 @@ def _walk(
             sum_so_far = partial_maps + parent * partial_size
         if not is_last_layer:
             new_sum = partial_maps + top * partial_size if n_crossing else complete_maps + next_base_at
-            accumulate(network, layer, stack.slots, stack.terms, n_queued, maps, sum_so_far, new_sum)
+            stacked.accumulate(network, layer, stack.slots, stack.terms, n_queued, maps, sum_so_far, new_sum)
         cell.n_crossing = n_crossing
         parent = top
         is_new_layer = False
@@ -95,13 +73,13 @@ def _walk(
                 return STACK_FULL, n_regions, depth
             if n + 2 > len(polygon):
                 return POLYGON_FULL, n_regions, depth
-            at = slot_index(map_at, stack.crossing[top, 0])
+            at = stacked.slot_index(map_at, stack.crossing[top, 0])
             line = Line(maps[at + DU], maps[at + DV], maps[at + CONSTANT], math.sqrt(maps[at + TOLERANCE2]))
-            measure_heights(polygon, n, line, stack.heights)
-            side = side_of(polygon, n, line, stack.heights)
+            geometry.measure_heights(polygon, n, line, stack.heights)
+            side = geometry.side_of(polygon, n, line, stack.heights)
             if side != BOTH_SIDES:  # the line only grazes the cell, which stays whole
                 continue
-            n_positive, n_negative = split(
+            n_positive, n_negative = geometry.split(
                 polygon, n, line, stack.heights, stack.polygons[top + 1], stack.polygons[top + 2]
             )
             side = stack.path[depth] if depth < n_replayed else NEGATIVE
@@ -120,7 +98,8 @@ def _walk(
             is_new_layer = True
         else:
             # 4. Every unit is decided, so the cell is a region. Write it, and go back to the last that waits.
-            if n_regions == len(patterns) or not write_polygon(polygon, n, area(polygon, n), out, n_regions):
+            area = geometry.area(polygon, n)
+            if n_regions == len(patterns) or not geometry.write_polygon(polygon, n, area, out, n_regions):
                 return OUTPUT_FULL, n_regions, depth
             pack(network.word_bits, stack.words, patterns, n_regions)
             _write_outputs(maps, map_at, out, n_regions)
@@ -138,7 +117,7 @@ def _walk(
 @helper
 def _carried_unit_at(map_at: int, unit: int) -> int:
     """Where a unit lies in the map of a layer of inputs or of outputs, whose first block is left empty."""
-    return slot_index(map_at, packbits_slot(LANES + unit))
+    return stacked.slot_index(map_at, packbits_slot(LANES + unit))
 
 
 @helper
@@ -191,7 +170,7 @@ def cut_pieces(
     for piece in range(first_piece, len(areas)):
         if offsets[piece + 1] - offsets[piece] + 2 > stack.polygons.shape[1]:
             return POLYGON_FULL, n_parts, piece
-        stack.cells[0].n_vertices = read_piece(pieces, piece, stack.polygons[0])
+        stack.cells[0].n_vertices = geometry.read_piece(pieces, piece, stack.polygons[0])
         for unit in range(len(mean)):
             at = _carried_unit_at(ZERO, unit)
             scale = 1 / std[unit]

@@ -9,7 +9,7 @@ import numpy as np
 from ...support.arrays import Array, as_keys
 from ...support.polygons import Polygons, allocate_polygons, fields_of, subset
 from ...support.threads import map_in_order
-from ..buffers import pattern_bytes, pattern_words
+from ..bit_order import pattern_bytes, pattern_words
 from ..stack_layout import zoomed
 from ..stacked_network import StackedNetwork
 from ..task_tree import WHOLE_TREE, Subtree, remaining_subtrees, results_after
@@ -47,8 +47,8 @@ def _copy_of_first(out: Polygons, count: int) -> Polygons:
     return Polygons(*outlines, out.normals[:n_vertices].copy(), out.values[:count].copy())
 
 
-class _SubtreeCutter:
-    """The buffers of one thread, and the task that it runs."""
+class _SubtreeCutter(threading.local):
+    """Runs tasks. Each thread that uses it gets buffers of its own."""
 
     def __init__(self, network: StackedNetwork, n_values: int = 0) -> None:
         self._network = network
@@ -75,10 +75,6 @@ class _SubtreeCutter:
         return RegionBatch(path, polygons, pattern_bytes(patterns[:count], self._network.n_bits), rest)
 
 
-class _SubtreeCutterPerThread(_SubtreeCutter, threading.local):
-    """Each thread that uses it gets buffers of its own."""
-
-
 def cut_in_batches(network: StackedNetwork, threads: int, n_values: int = 0) -> Iterator[RegionBatch]:
     """The regions of the square, in batches that come in any order.
 
@@ -88,8 +84,6 @@ def cut_in_batches(network: StackedNetwork, threads: int, n_values: int = 0) -> 
     # A small network finishes in the first task and starts no thread. A large one starts them at once.
     share_at_once = threads > 1 and network.n_bits > _BITS_WORTH_THREADS
     first = cutter.run(WHOLE_TREE, most_regions=1 if share_at_once else None)
-    if first.rest and threads > 1:
-        cutter = _SubtreeCutterPerThread(network, n_values)
     return results_after(first, cutter.run, threads)
 
 

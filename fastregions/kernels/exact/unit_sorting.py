@@ -10,24 +10,11 @@ compared with them.
 
 import math
 
-from ..bit_order import byte_shift
+from .. import stacked_network as stacked
+from ..bit_order import byte_shift, write_bit
 from ..jit import ZERO, helper
 from ..simd import LANES, above, larger, load, lowest_bit, magnitude, multiply_add, smaller, splat
-from ..stacked_network import (
-    BLOCK,
-    CONSTANT,
-    DU,
-    DV,
-    FIRST_WORD,
-    LEAKY,
-    N_CUT,
-    TOLERANCE2,
-    StackedNetwork,
-    gain_of,
-    pick,
-    pick_carried,
-    slot_index,
-)
+from ..stacked_network import BLOCK, CONSTANT, DU, DV, FIRST_WORD, TOLERANCE2, StackedNetwork
 from .cell_stack import CellStack
 
 _ALL_LANES = (1 << LANES) - 1
@@ -40,10 +27,10 @@ def sort_all_units(
     """Sort every unit of a layer on cell `top`, eight at a time. Returns (units queued, units crossing)."""
     maps = stack.maps
     polygon = stack.polygons[top]
-    is_leaky = network.layers[layer, LEAKY]
+    is_leaky = network.layers[layer, stacked.LEAKY]
     has_next_layer = layer + 1 < len(network.layers)
     n_queued = n_crossing = word = ZERO
-    for block in range(network.layers[layer, N_CUT]):
+    for block in range(network.layers[layer, stacked.N_CUT]):
         at = map_at + block * BLOCK
         du, dv, constant = load(maps, at + DU), load(maps, at + DV), load(maps, at + CONSTANT)
         low, high = splat(math.inf), splat(-math.inf)
@@ -65,15 +52,15 @@ def sort_all_units(
             lane = lowest_bit(to_queue)
             to_queue &= to_queue - 1
             slot = block * LANES + lane
-            gain = gain_of(network, layer, slot, (on >> lane) & 1) if is_leaky else 1.0
-            n_queued = pick(maps, at + lane, slot, gain, stack.slots, stack.terms, n_queued)
+            gain = stacked.gain_of(network, layer, slot, (on >> lane) & 1) if is_leaky else 1.0
+            n_queued = stacked.pick(maps, at + lane, slot, gain, stack.slots, stack.terms, n_queued)
         if crossing:
             for lane in range(LANES - 1, -1, -1):  # a block's first unit is in its last lane
                 # To avoid a branch, every slot is written, and is overwritten unless it crosses.
                 stack.crossing[top, n_crossing] = block * LANES + lane
                 n_crossing += (crossing >> lane) & 1
     if has_next_layer:
-        n_queued = pick_carried(network, layer, maps, map_at, stack.slots, stack.terms, n_queued)
+        n_queued = stacked.pick_carried(network, layer, maps, map_at, stack.slots, stack.terms, n_queued)
     return n_queued, n_crossing
 
 
@@ -90,7 +77,7 @@ def sort_crossing_units(
     n_queued = n_crossing = ZERO
     for index in range(stack.cells[parent].n_crossing):
         slot = stack.crossing[parent, index]
-        at = slot_index(map_at, slot)
+        at = stacked.slot_index(map_at, slot)
         bit = side
         if index > 0:
             low, high = math.inf, -math.inf
@@ -105,10 +92,8 @@ def sort_crossing_units(
                 n_crossing += 1
                 continue
 
-        word = network.layers[layer, FIRST_WORD] + (slot >> 6)
-        shift = byte_shift(slot >> 3) + (slot & 7)
-        stack.words[word] = (stack.words[word] & ~(1 << shift)) | (bit << shift)
+        write_bit(stack.words, network.layers[layer, FIRST_WORD], slot, bit)
         if layer + 1 < len(network.layers):
-            gain = gain_of(network, layer, slot, bit)
-            n_queued = pick(maps, at, slot, gain, stack.slots, stack.terms, n_queued)
+            gain = stacked.gain_of(network, layer, slot, bit)
+            n_queued = stacked.pick(maps, at, slot, gain, stack.slots, stack.terms, n_queued)
     return n_queued, n_crossing

@@ -1,5 +1,0 @@
-"""TEMP-ALIAS: pieces are `Polygons`."""
-
-from ...support.polygons import Polygons
-
-Pieces = Polygons
