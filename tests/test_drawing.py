@@ -169,7 +169,10 @@ def test_sign_cells_are_called_so(tmp_path, cli):
 def test_animations_have_a_frame_per_epoch(trained, tmp_path, cli):
     for name in ("m.gif", "m.mp4"):
         assert (
-            cli("render", trained / "seed-0/maps.h5", "-o", tmp_path / name, "--color", "action").status == 0
+            cli(
+                "render", trained / "seed-0/maps.h5", "-o", tmp_path / name, "--color", "action", "--dpi", 30
+            ).status
+            == 0
         )
     assert (
         Image.open(tmp_path / "m.gif").n_frames

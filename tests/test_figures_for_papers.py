@@ -16,19 +16,29 @@ from fastregions import draw
 from fastregions.draw import animation, map_panels
 from fastregions.draw.basins import BASIN_COLORS, OTHER_COLORS
 from fastregions.draw.captions import distinct_names
-from fastregions.draw.figure_layout import new_figure, save_figure
+from fastregions.draw.figure_layout import freeze_layout, new_figure, save_figure
 from fastregions.draw.theme import CATEGORY_COLORS, LINE_COLORS
 from fastregions.episodes.known_environments import state_names
 
 
 @pytest.fixture
 def drawn(cli, tmp_path, monkeypatch):
-    """Runs a command in a folder of its own, and returns the figure that it saved."""
-    figures = []
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(draw, "save_figure", lambda *given: (figures.append(given[0]), save_figure(*given)))
+    """Runs a command in a folder of its own, and returns the figure that it saved.
 
-    def run(*arguments):
+    With `save=False` the figure is only laid out, for tests that measure it or render it themselves.
+    """
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, save=True):
+        figures = []
+
+        def keep(figure, *rest):
+            figures.append(figure)
+            freeze_layout(figure)
+            if save:
+                save_figure(figure, *rest)
+
+        monkeypatch.setattr(draw, "save_figure", keep)
         result = cli(*arguments, "--force")
         assert result.status == 0, result.err
         return figures[-1]
@@ -195,8 +205,10 @@ def test_cmap_and_clim(drawn, tmp_path):
         ["compare", file, file],
         ["control", file],
     ):
-        np.testing.assert_allclose(colors_at(drawn(*command, *flags).axes[0], points), expected, atol=4)
-    greys = colors_at(drawn("render", file, "-o", "m.png", "--cmap", "gray").axes[0], points)
+        np.testing.assert_allclose(
+            colors_at(drawn(*command, *flags, save=False).axes[0], points), expected, atol=4
+        )
+    greys = colors_at(drawn("render", file, "-o", "m.png", "--cmap", "gray", save=False).axes[0], points)
     assert (np.ptp(greys, axis=1) == 0).all()
     ax = fr.plot_map(file, new_figure(1, 1, 4, 3)[1][0, 0], color="action", cmap="RdBu", limits=(0.5, 1.5))
     np.testing.assert_allclose(colors_at(ax, points), expected, atol=4)
@@ -224,7 +236,12 @@ def test_only_the_same_quantity_shares_a_colour_bar(suffix, cli, tmp_path, monke
             saved(tmp_path / f"{len(made)}-{n}.h5", random_policy([4], **head))
             for n, head in enumerate(heads)
         ]
-        assert cli("render", *files, "-o", tmp_path / f"m.{suffix}", "--color", color, "--force").status == 0
+        assert (
+            cli(
+                "render", *files, "-o", tmp_path / f"m.{suffix}", "--color", color, "--force", "--dpi", 30
+            ).status
+            == 0
+        )
         return colorbars(made[-1])
 
     weak, strong = ({"head": fr.Head("tanh", low=-most, high=most)} for most in (1, 2))
@@ -268,7 +285,7 @@ def test_many_panels_make_a_grid(count, flags, shape, drawn, tmp_path):
 @pytest.mark.parametrize("x", [(-50, 150), (-0.0007, 0.0007), (-123.4567, -123.4561)])
 def test_tick_labels_keep_apart(x, command, flags, drawn, tmp_path):
     file = saved(tmp_path / "m.h5", window=fr.Window(x, (-20, 20)))
-    figure = drawn(command, file, file, "-o", "m.png", "--dpi", 72, *flags)
+    figure = drawn(command, file, file, "-o", "m.png", "--dpi", 72, *flags, save=False)
     boxes = [
         label.get_window_extent().padded(1.5, 0)
         for ax in panels(figure)

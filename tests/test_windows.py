@@ -254,8 +254,9 @@ def test_transitions_of_a_smooth_network_match_dense_sampling(activation, seed):
     )
     dense = np.concatenate([np.linspace(*pair, 100_000) for pair in pairwise(corners)])
     patterns, found = policy.patterns(dense), fr.trajectory_measures(policy, corners)
-    assert found["transitions"] == (patterns[1:] != patterns[:-1]).any(axis=1).sum()
-    assert found["crossed_regions"] == len(np.unique(patterns, axis=0))
+    changes = (patterns[1:] != patterns[:-1]).any(axis=1)
+    assert found["transitions"] == changes.sum()
+    assert found["crossed_regions"] == len(np.unique(patterns[np.r_[True, changes]], axis=0))
 
 
 def test_boundaries_that_coincide_are_one_transition():

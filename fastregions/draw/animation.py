@@ -69,9 +69,6 @@ def animation_frames(
         progress((frame + 1) / len(epochs))
 
 
-frames = animation_frames  # TEMP-ALIAS
-
-
 def _map_at(file: MapFile, epoch: int) -> RegionMap:
     """The file's map of this epoch. If it has none, its latest map before that, or else its first."""
     return file[file.epochs[max(0, bisect_right(file.epochs, epoch) - 1)]]

@@ -61,9 +61,10 @@ def _colored_rows(region_map: RegionMap, style: MapStyle, rows: Array, columns: 
             for part in parts:
                 yield colors.take(labels[part - band[0]], axis=0)
         elif coloring.field and shared:
+            scale, _ = shared
             for part in parts:
                 values = field_image(coloring.field, region_map.x[columns], region_map.y[part])
-                yield shared.scale.to_rgba(values, bytes=True)[..., :3]
+                yield scale.to_rgba(values, bytes=True)[..., :3]
 
 
 def _write_chunk(file: BinaryIO, kind: bytes, data: bytes) -> None:

@@ -89,7 +89,8 @@ def comparison_figure(panels: Sequence[Panel], with_actions: bool, style: MapSty
 
     maps = [panel.region_map for panel in panels]
     if can_share_scale(maps, style) and (shared := shared_scale(maps, style)):
-        style = replace(style, limits=shared.scale.get_clim())
+        scale, _ = shared
+        style = replace(style, limits=scale.get_clim())
     name_length = layout.letters_across(figure, panel=True) - len("A: ")
     names = distinct_names([panel.caption for panel in panels], name_length)
     shared_note, slice_notes = factor_out([slice_text(region_map) for region_map in maps])

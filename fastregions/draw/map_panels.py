@@ -1,4 +1,4 @@
-"""A figure with a grid of maps. They share a colour scale, a heading and axis labels where they can."""
+"""Figures with a grid of maps. The maps share a colour scale, a heading and axis labels where they can."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,7 +12,7 @@ from ..errors import SettingsError
 from ..policy.policy import action_width
 from ..regions.region_map import RegionMap
 from ..support.progress import Progress, unwatched
-from .captions import distinct_names, joined, slice_text
+from .captions import distinct_names, joined, short_list, slice_text
 from .color_modes import MODES, Coloring
 from .figure_layout import DEFAULT_PAPER, add_legend, letters_across, new_figure, set_caption, set_heading
 from .map_images import zoomed_view
@@ -31,11 +31,6 @@ class Panel(NamedTuple):
     layer: int | None = None  # to show only the regions of the layers up to this one
 
 
-class SharedScale(NamedTuple):
-    scale: ScalarMappable
-    coloring: Coloring
-
-
 def can_share_scale(maps: Sequence[RegionMap], style: MapStyle) -> bool:
     """Whether the colours of all these maps show the same quantity."""
     mode = MODES[style.color]
@@ -46,8 +41,8 @@ def can_share_scale(maps: Sequence[RegionMap], style: MapStyle) -> bool:
     return len({(c.label, c.limits, c.categories, c.names) for c in colorings}) == 1
 
 
-def shared_scale(maps: Sequence[RegionMap], style: MapStyle) -> SharedScale | None:
-    """One colour scale that spans the values of all the maps, or None if the colour mode has no scale."""
+def shared_scale(maps: Sequence[RegionMap], style: MapStyle) -> tuple[ScalarMappable, Coloring] | None:
+    """One colour scale that spans the values of all the maps, and what it shows. None for patterns."""
     ranges = []
     labels = set()
     for region_map in maps:
@@ -58,7 +53,7 @@ def shared_scale(maps: Sequence[RegionMap], style: MapStyle) -> SharedScale | No
         labels.add(coloring.label)
     label = coloring.label if len(labels) == 1 else style.color
     coloring = coloring._replace(label=label, limits=style.shading.clim)
-    return SharedScale(scale_for(coloring, np.concatenate(ranges)), coloring)
+    return scale_for(coloring, np.concatenate(ranges)), coloring
 
 
 def share_colorbar(figure: Figure, axes: Any, maps: Sequence[RegionMap], style: MapStyle) -> MapStyle:
@@ -66,9 +61,10 @@ def share_colorbar(figure: Figure, axes: Any, maps: Sequence[RegionMap], style: 
     shared = shared_scale(maps, style)
     if shared is None:
         return style
+    scale, coloring = shared
     rows, columns = axes.shape
-    add_colorbar(figure, axes, shared.scale, shared.coloring, style, aspect=20 * rows, pad=0.04 / columns)
-    return replace(style, limits=shared.scale.get_clim(), colorbar=False)
+    add_colorbar(figure, axes, scale, coloring, style, aspect=20 * rows, pad=0.04 / columns)
+    return replace(style, limits=scale.get_clim(), colorbar=False)
 
 
 def factor_out(texts: Sequence[str]) -> tuple[str, list[str]]:
@@ -122,4 +118,31 @@ def map_figure(
     for empty_place in set(np.ndindex(grid.shape)) - set(panels):
         grid[empty_place].set_axis_off()
     add_legend(figure, list(grid.flat), shared_note)
+    return figure
+
+
+def slices_figure(
+    maps: Sequence[RegionMap], caption: str, style: MapStyle, paper: Paper, progress: Progress
+) -> Figure:
+    """Draw a pair plot of slices through one state. Their axes are in `itertools.combinations` order."""
+    state_axes = list(dict.fromkeys(axis for region_map in maps for axis in region_map.window.axes))
+    state = maps[0].window.at or ()
+    n_rows = len(state_axes) - 1
+    inches = 6.0 if n_rows == 1 else 3.2
+    figure, grid = new_figure(n_rows, n_rows, inches * 1.08, inches * 0.95, paper)
+    style = share_colorbar(figure, grid, maps, style)
+    for ax in grid.flat:
+        ax.set_axis_off()
+    for n_done, region_map in enumerate(maps, 1):
+        x_axis, y_axis = region_map.window.axes
+        ax = grid[state_axes.index(y_axis) - 1, state_axes.index(x_axis)]
+        ax.set_axis_on()
+        draw_map(region_map, ax, style)
+        x, y = state[x_axis], state[y_axis]
+        ax.plot(x, y, "P", color="white", ms=10, mec="black", zorder=6, label="shared state")
+        set_caption(ax, ax.get_title())
+        ax.label_outer()
+        progress(n_done / len(maps))
+    set_heading(figure, paper, caption)
+    add_legend(figure, list(grid.flat), f"Slices through ({short_list([f'{value:.3g}' for value in state])})")
     return figure

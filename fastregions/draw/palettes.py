@@ -97,6 +97,3 @@ def region_colors(coloring: Coloring) -> tuple[Array, ScalarMappable | None]:
         positions = (values.sum(axis=1) % 160 + 0.5) / 160
         return np.asarray(_colormap(coloring)(positions, bytes=True))[:, :3], None
     return values, None
-
-
-extremes = value_range  # TEMP-ALIAS

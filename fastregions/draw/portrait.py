@@ -1,6 +1,7 @@
-"""A closed loop's phase portrait, and plots of how the loop changes over training."""
+"""The figures of the `control` command: a closed loop's phase portrait, or a control law on its own."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +14,7 @@ from .. import control, mapping
 from ..control.outcomes import Outcomes
 from ..episodes.known_environments import axis_names
 from ..errors import SettingsError
+from ..regions.region_map import RegionMap
 from ..space.window import pixel_centres
 from ..support.arrays import Array
 from ..support.polygons import Polygons
@@ -20,8 +22,9 @@ from ..support.text import Row
 from .basins import basin_keys
 from .boundary_lines import draw_boundaries
 from .captions import slice_text
-from .figure_layout import add_legend, current_axes, label_axes, new_figure, set_heading
+from .figure_layout import add_legend, current_axes, label_axes, new_figure, set_caption, set_heading
 from .map_images import field_image
+from .map_plot import draw_map
 from .palettes import named_colormap
 from .shapes import add_image, add_swatch, add_union
 from .style import MapStyle, Paper, Shading
@@ -217,3 +220,24 @@ def _draw_basin_shares(ax: Axes, run: Sequence[Row], unit: str) -> None:
     ax.set_title("Starts whose episode ends" if episodes_end else "Its basin", fontsize=10)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def law_figure(
+    region_map: RegionMap, caption: str, steepest: Array | None, style: MapStyle, paper: Paper
+) -> Figure:
+    """Draw the action and its gain. `steepest` is the state with the greatest gain, if that is known."""
+    head = region_map.policy.head
+    has_gain = head.rule.slope is not None
+    figure, (axes,) = new_figure(1, 2 if has_gain else 1, 5.4, 4.6, paper)
+    style = replace(style, color="action", trajectories=False)
+    draw_map(region_map, axes[0], replace(style, saturation=head.saturates, decisions=head.discrete))
+    set_caption(axes[0], axes[0].get_title())
+    if has_gain:
+        gain_style = replace(style, color="action-gain", boundaries=False, shading=Shading())
+        draw_map(region_map, axes[1], gain_style).set_title("")
+    if steepest is not None:
+        x, y = region_map.window.project([steepest])[0]
+        axes[1].plot(x, y, "o", mfc="none", mec="#00d5ff", mew=1.5, ms=11, label="steepest", clip_on=False)
+    set_heading(figure, paper, caption)
+    add_legend(figure, list(axes), slice_text(region_map))
+    return figure

@@ -35,9 +35,6 @@ def open_envs(env_id: str, count: int) -> Iterator[list[Any]]:
         yield [stack.enter_context(make_env(env_id)) for _ in range(count)]
 
 
-made_envs = open_envs  # TEMP-ALIAS
-
-
 def recorded_env(policy: Policy) -> str | None:
     """The environment that a file names, unless making it would import a module of the file's choosing."""
     env_id = policy.info.env

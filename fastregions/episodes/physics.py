@@ -4,7 +4,7 @@ Those of Gymnasium's environments follow its documentation. `known_environments.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -59,9 +59,3 @@ def step_pendulum(states: Array, actions: Array) -> Transition:
     angle = angle + 0.05 * speed
     next_states = np.column_stack([np.cos(angle), np.sin(angle), speed])
     return Transition(next_states, -costs, np.zeros(len(states), bool))
-
-
-def __getattr__(name: str) -> Any:  # TEMP-ALIAS for PHYSICS and recorded_physics
-    if name not in ("PHYSICS", "recorded_physics"):
-        raise AttributeError(name)
-    return getattr(__import__("fastregions.episodes.known_environments", fromlist=[name]), name)

@@ -1,2 +1,0 @@
-# TEMP-ALIAS
-from .map_plot import *  # noqa: F403

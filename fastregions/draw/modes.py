@@ -1,2 +1,0 @@
-# TEMP-ALIAS
-from .color_modes import *  # noqa: F403

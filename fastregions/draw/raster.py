@@ -1,2 +1,0 @@
-# TEMP-ALIAS
-from .map_images import *  # noqa: F403

@@ -1,2 +1,0 @@
-# TEMP-ALIAS
-from .figure_layout import *  # noqa: F403

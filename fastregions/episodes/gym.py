@@ -1,2 +1,0 @@
-# TEMP-ALIAS
-from .gym_environments import *  # noqa: F403
