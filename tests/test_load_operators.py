@@ -305,3 +305,11 @@ def test_keras_layers_against_their_formulas(layers, expected, tmp_path):
 def test_keras_config_keys_that_are_refused(kind, key, value, save, tmp_path):
     with pytest.raises(fr.PolicyError, match=f"{kind} with this value of '{key}'"):
         fr.load_policy(save(tmp_path / "model", keras_around((kind, {key: value}))))
+
+
+def test_keras_flattens_channels_first_with_channels_last(tmp_path):
+    layers = keras_around(
+        ("Reshape", {"target_shape": [2, 2]}), ("Flatten", {"data_format": "channels_first"})
+    )
+    policy = fr.load_policy(save_keras_h5(tmp_path / "model", layers))
+    np.testing.assert_allclose(policy.act(STATES), HIDDEN[:, [0, 2, 1, 3]] @ LAST[0].T + LAST[1])

@@ -14,9 +14,9 @@ from support import random_layers, save_npz
 from torch import nn
 
 import fastregions as fr
-from fastregions.loading.containers.pickles import plain
+from fastregions.loading.containers.pickles import resolve_array
 from fastregions.loading.containers.tensor_files import read_torch
-from fastregions.loading.names import run_and_epoch
+from fastregions.loading.file_names import run_and_epoch
 
 torch.manual_seed(0)
 STATES = 3 * torch.randn(50, 3)
@@ -171,7 +171,7 @@ def test_tensors_are_read_as_torch_reads_them(dtype, tmp_path):
     )
     ours = read_torch(path.read_bytes(), 10**6)
     for key, tensor in torch.load(path, weights_only=True).items():
-        assert np.array_equal(plain(ours[key]), tensor.detach().double())
+        assert np.array_equal(resolve_array(ours[key]), tensor.detach().double())
 
 
 def test_safetensors_are_ordered_by_number_not_by_name(tmp_path):

@@ -43,28 +43,8 @@ def _dense(value: Value, *, variables: Variables, activation: Any = None, use_bi
     return _activate(ops.matmul(value, variables[0], variables[1] if use_bias else None), activation)
 
 
-def _gain_and_shift(variables: Any, scale: bool, center: bool) -> list[Any]:
-    """The gain and the shift, each None if the layer has none, and then its other variables."""
-    remaining = list(variables)
-    gain = remaining.pop(0) if scale else None
-    shift = remaining.pop(0) if center else None
-    return [gain, shift, *remaining]
-
-
-def _batch_norm(
-    value: Value,
-    *,
-    variables: Variables,
-    axis: Any = -1,
-    epsilon: float = 1e-3,
-    scale: bool = True,
-    center: bool = True,
-) -> Value:
-    gain, shift, mean, variance, *_ = _gain_and_shift(variables, scale, center)
-    return ops.batch_norm(value, gain, shift, mean, variance, epsilon, axis)
-
-
-def _layer_norm(
+def _batch_or_layer_norm(
+    is_batch_norm: bool,
     value: Value,
     *,
     variables: Any = (),
@@ -73,8 +53,13 @@ def _layer_norm(
     scale: bool = True,
     center: bool = True,
 ) -> Value:
-    gain, shift = _gain_and_shift(variables, scale, center)
-    return ops.normalize(value, axis, epsilon, gain, shift, centred=True)
+    remaining = iter(variables)
+    gain = next(remaining) if scale else None
+    shift = next(remaining) if center else None
+    if not is_batch_norm:
+        return ops.normalize(value, axis, epsilon, gain, shift, centred=True)
+    mean, variance, *_ = remaining
+    return ops.batch_norm(value, gain, shift, mean, variance, epsilon, axis)
 
 
 def _rms_norm(value: Value, *, variables: Any = (None,), axis: Any = -1, epsilon: float = 1e-6) -> Value:
@@ -99,12 +84,8 @@ def _normalization(
     return ops.scale_and_shift(value, 1 / std, -mean / std)
 
 
-def _channels_first(value: Value, data_format: str | None) -> Value:
-    return value if data_format == "channels_first" else ops.move_axis(value, -1, 1)
-
-
-def _channels_back(value: Value, data_format: str | None) -> Value:
-    return value if data_format == "channels_first" else ops.move_axis(value, 1, -1)
+def _channel_axis(data_format: str | None) -> int:
+    return 1 if data_format == "channels_first" else -1
 
 
 def _padded(sliding: Sliding, padding: str, value: Value) -> Sliding:
@@ -126,24 +107,18 @@ def _convolution(
 ) -> Value:
     weight = np.moveaxis(variables[0], (-1, -2), (0, 1))
     bias = variables[1] if len(variables) > 1 else None
-    value = _channels_first(value, data_format)
+    value = ops.move_axis(value, _channel_axis(data_format), 1)
     sliding = _padded(Sliding.of(weight.shape[2:], strides, dilation_rate), padding, value)
     result = ops.convolve(value, weight, bias, sliding, groups)
-    return _activate(_channels_back(result, data_format), activation)
+    return _activate(ops.move_axis(result, 1, _channel_axis(data_format)), activation)
 
 
 def _average_pool(
     value: Value, *, pool_size: Any, strides: Any = None, padding: str = "valid", data_format: Any = None
 ) -> Value:
-    value = _channels_first(value, data_format)
+    value = ops.move_axis(value, _channel_axis(data_format), 1)
     sliding = _padded(Sliding.of(np.ravel(pool_size).tolist(), strides or pool_size), padding, value)
-    return _channels_back(ops.average_pool(value, sliding, False, False, None), data_format)
-
-
-def _flatten(value: Value, *, data_format: str | None = None) -> Value:
-    if data_format == "channels_first":
-        value = ops.move_axis(value, 1, -1)
-    return ops.reshape(value, (1, -1))
+    return ops.move_axis(ops.average_pool(value, sliding), 1, _channel_axis(data_format))
 
 
 def _combine(name: str, first: Value, second: Value = None, *, y: Value = None, x2: Value = None) -> Value:
@@ -157,7 +132,9 @@ _ONLY_IN_TRAINING = ("dropout", "alphadropout", "gaussiandropout", "gaussiannois
 # By the name of the class or TensorFlow function, in lower case and with no underscores.
 _LAYERS: Translations = {
     **dict.fromkeys(("inputlayer", "identity", *_ONLY_IN_TRAINING), lambda value: value),
-    "flatten": _flatten,
+    "flatten": lambda value, *, data_format=None: ops.as_matrix(
+        ops.move_axis(value, _channel_axis(data_format), -1), 1
+    ),
     "reshape": lambda value, *, target_shape: ops.reshape(value, (1, *target_shape)),
     "getitem": lambda value, key: ops.index(value, key if isinstance(key, list) else [key]),
     **dict.fromkeys(("concatenate", "concat"), lambda values, axis=-1: ops.concatenate(values, axis)),
@@ -181,8 +158,8 @@ _LAYERS: Translations = {
     # Layers
     "dense": _dense,
     "activation": _activate,
-    "batchnormalization": _batch_norm,
-    "layernormalization": _layer_norm,
+    "batchnormalization": partial(_batch_or_layer_norm, True),
+    "layernormalization": partial(_batch_or_layer_norm, False),
     "rmsnormalization": _rms_norm,
     "normalization": _normalization,
     **dict.fromkeys(("conv1d", "conv2d"), _convolution),

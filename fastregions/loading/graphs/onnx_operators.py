@@ -26,21 +26,6 @@ def _binary(name: str, left: Value, right: Value, *, broadcast: int = 0, axis: i
     return ops.elementwise(name, left, right)
 
 
-def _gemm(
-    left: Value,
-    right: Value,
-    bias: Value = None,
-    *,
-    alpha: float = 1,
-    beta: float = 1,
-    transA: int = 0,
-    transB: int = 0,
-) -> Value:
-    left = ops.transpose(left) if transA else left
-    right = ops.transpose(right) if transB else right
-    return ops.matmul(left, right, bias, alpha, beta)
-
-
 def _reduce(
     name: str, data: Value, axes: Any = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
 ) -> Value:
@@ -57,10 +42,6 @@ def _slice(data: Value, starts: Any, ends: Any, axes: Any = None, steps: Any = N
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         data = ops.slice_axis(data, axis, start, end, step)
     return data
-
-
-def _split(data: Value, split: Any = None, *, axis: int = 0, num_outputs: int) -> Value:
-    return ops.chunk(data, num_outputs, axis) if split is None else ops.split(data, split, axis)
 
 
 def _pad(data: Value, pads: Any, value: Any = None, axes: Any = None, *, mode: str = "constant") -> Value:
@@ -128,11 +109,7 @@ def _average_pool(
     ceil_mode: int = 0,
 ) -> Value:
     sliding = _sliding(data, kernel_shape, strides, dilations, pads, auto_pad)
-    return ops.average_pool(data, sliding, bool(count_include_pad), bool(ceil_mode), None)
-
-
-def _random_normal(_like: Value = None, *, mean: float = 0.0) -> Value:
-    return Opaque(NOISE.reason) if mean else NOISE
+    return ops.average_pool(data, sliding, count_include_pad, ceil_mode)
 
 
 _OPERATORS: Translations = {
@@ -149,7 +126,9 @@ _OPERATORS: Translations = {
     "Tile": ops.tile,
     "Slice": _slice,
     "Gather": lambda data, indices, *, axis=0: ops.take(data, axis, indices),
-    "Split": _split,
+    "Split": lambda data, split=None, *, axis=0, num_outputs: (
+        ops.chunk(data, num_outputs, axis) if split is None else ops.split(data, split, axis)
+    ),
     "Concat": lambda *parts, axis: ops.concatenate(parts, axis),
     "Pad": _pad,
     # Arithmetic
@@ -157,7 +136,9 @@ _OPERATORS: Translations = {
     **{name: unary(name.lower()) for name in ("Neg", "Abs", "Exp", "Log", "Erf", "Sqrt", "Reciprocal")},
     "Sum": ops.add_all,
     "MatMul": lambda left, right: ops.matmul(left, right),
-    "Gemm": _gemm,
+    "Gemm": lambda left, right, bias=None, *, alpha=1, beta=1, transA=0, transB=0: ops.matmul(
+        ops.transpose(left) if transA else left, ops.transpose(right) if transB else right, bias, alpha, beta
+    ),
     "ReduceMean": partial(_reduce, "mean"),
     "ReduceSum": partial(_reduce, "sum"),
     "ReduceLogSumExp": lambda data, axes=None: ops.idiom_part("logsumexp", data, axes),
@@ -178,7 +159,7 @@ _OPERATORS: Translations = {
     "AveragePool": _average_pool,
     "GlobalAveragePool": lambda data: _average_pool(data, kernel_shape=data.shape[2:]),
     # A sample stands for its mean, or for the likeliest option.
-    **dict.fromkeys(("RandomNormal", "RandomNormalLike"), _random_normal),
+    **dict.fromkeys(("RandomNormal", "RandomNormalLike"), lambda _like=None: NOISE),
     **dict.fromkeys(("RandomUniform", "RandomUniformLike"), lambda _like=None: Opaque(NOISE.reason)),
     "Multinomial": lambda logits: ops.over_options(ops.over_options(logits, "log_softmax"), "argmax"),
 }
@@ -201,7 +182,10 @@ _HARMLESS = [
     *("ArgMax.keepdims", "ReduceLogSumExp.keepdims", "Random*.shape", "Random*.scale"),
     *("Random*.low", "Random*.high"),
 ]
-_NEUTRAL = {"select_last_index": (0,), "sample_size": (1,), "noop_with_empty_axes": (0,), "Swish.alpha": (1,)}
+_NEUTRAL = {
+    **dict.fromkeys(("select_last_index", "noop_with_empty_axes", "mean"), (0,)),
+    **dict.fromkeys(("sample_size", "Swish.alpha"), (1,)),
+}
 
 
 def onnx_translator(opset: int) -> Translator:

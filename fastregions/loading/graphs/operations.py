@@ -132,11 +132,7 @@ def unsqueeze(values: Array, axes: Any) -> Array:
     return np.expand_dims(values, _integers(axes))
 
 
-@_reshaping
-def transpose(values: Array, order: Any = None) -> Array:
-    return values.transpose(order)
-
-
+transpose = _reshaping(np.transpose)
 swap_axes = _reshaping(np.swapaxes)
 move_axis = _reshaping(np.moveaxis)
 flip = _linear(np.flip)
@@ -191,12 +187,6 @@ def concatenate(values: Sequence[Value], axis: int = 0) -> Value:
     if any(map(is_choice, values)):
         return _joint_choice(values)
     return linear(lambda *parts: np.concatenate(parts, axis), values)
-
-
-def stack(values: Sequence[Value], axis: int = 0) -> Value:
-    if any(map(is_choice, values)):
-        return _joint_choice(values)
-    return linear(lambda *parts: np.stack(parts, axis), values)
 
 
 def cast(value: Value, dtype: Any) -> Value:
@@ -425,22 +415,22 @@ def convolve(value: Traced, weight: Array, bias: Any, sliding: Sliding, groups: 
 
 @_of_state
 def convolve_transposed(
-    value: Traced, weight: Array, bias: Any, sliding: Sliding, groups: int, output_padding: Sequence[int]
+    value: Traced, weight: Array, bias: Any, sliding: Sliding, groups: int, output_padding: Any
 ) -> Value:
     """This is a plain convolution with the kernel flipped, once zeros are put between the inputs."""
     bounded([value.size, *sliding.strides])
     spaced = convolution.follow(value, convolution.spaced_out, sliding.strides)
     kernels = np.concatenate([group.swapaxes(0, 1) for group in np.split(weight, groups)])
     flipped = np.flip(kernels, tuple(range(2, weight.ndim)))
-    pads = [
-        (span - 1 - before, span - 1 - after + extra)
-        for span, (before, after), extra in zip(sliding.spans, sliding.pads, output_padding, strict=True)
-    ]
+    pads = np.reshape(sliding.spans, (-1, 1)) - 1 - np.array(sliding.pads)
+    pads[:, 1] += output_padding
     return convolve(spaced, flipped, bias, Sliding.of(sliding.kernel, 1, sliding.dilations, pads), groups)
 
 
 @_of_state
-def average_pool(value: Traced, sliding: Sliding, count_padding: bool, round_up: bool, divisor: Any) -> Value:
+def average_pool(
+    value: Traced, sliding: Sliding, count_padding: int = False, round_up: int = False, divisor: Any = None
+) -> Value:
     return convolution.follow(value, convolution.average_pool, sliding, count_padding, round_up, divisor)
 
 

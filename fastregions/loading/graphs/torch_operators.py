@@ -43,10 +43,6 @@ def _to(value: Value, *targets: Any) -> Value:
     return _cast(value, next((target for target in targets if type(target) is int), None))
 
 
-def _expand(value: Value, sizes: list[int]) -> Value:
-    return ops.expand(value, [1 if size == -1 else size for size in sizes])
-
-
 def _broadcast_tensors(values: list[Value]) -> list[Value]:
     shape = np.broadcast_shapes(*(np.shape(value) for value in values if not isinstance(value, Opaque)))
     return [value if isinstance(value, Opaque) else ops.expand(value, shape) for value in values]
@@ -61,11 +57,6 @@ def _index(value: Value, indices: list[Value]) -> Value:
     return ops.index(value, key)
 
 
-def _narrow(value: Value, axis: int, start: int, length: int) -> Value:
-    start %= np.shape(value)[axis]
-    return ops.slice_axis(value, axis, start, start + length)
-
-
 def _pad(value: Value, sizes: list[int], mode: str = "constant", fill: float | None = None) -> Value:
     """`sizes` has a pair for each axis, from the last axis backwards."""
     if fill:
@@ -73,18 +64,8 @@ def _pad(value: Value, sizes: list[int], mode: str = "constant", fill: float | N
     return ops.pad(value, np.reshape(sizes, (-1, 2))[::-1], _PAD_MODES[mode])
 
 
-def _addmm(bias: Value, left: Value, right: Value, *, beta: float = 1, alpha: float = 1) -> Value:
-    return ops.matmul(left, right, bias, alpha, beta)
-
-
 def _spread(
-    name: str,
-    value: Value,
-    axes: Any = None,
-    unbiased: bool = True,
-    _keepdim: Any = None,
-    *,
-    correction: Any = None,
+    name: str, value: Value, axes: Any = None, unbiased: bool = True, *_keepdim: bool, correction: Any = None
 ) -> Value:
     if isinstance(axes, bool):  # the overload var(value, unbiased)
         return _spread(name, value, None, axes)
@@ -108,20 +89,9 @@ def _softmax(kind: str, value: Value, axis: int, dtype: int | None = None) -> Va
     return ops.over_options(_cast(value, dtype), kind, axis)
 
 
-def _layer_norm(
-    value: Value,
-    shape: list[int],
-    gain: Any = None,
-    shift: Any = None,
-    epsilon: float = 1e-5,
-    _cudnn: Any = None,
-) -> Value:
-    return ops.normalize(value, range(-len(shape), 0), epsilon, gain, shift, centred=True)
-
-
-def _rms_norm(value: Value, shape: list[int], gain: Any = None, epsilon: float | None = None) -> Value:
-    epsilon = float(np.finfo(np.float32).eps) if epsilon is None else epsilon
-    return ops.normalize(value, range(-len(shape), 0), epsilon, gain, None, centred=False)
+def _norm(value: Value, shape: list[int], gain: Any, shift: Any, epsilon: Any, centred: bool) -> Value:
+    epsilon = np.finfo(np.float32).eps if epsilon is None else epsilon
+    return ops.normalize(value, range(-len(shape), 0), epsilon, gain, shift, centred)
 
 
 def _batch_norm(value: Value, *settings: Any) -> Value:
@@ -131,44 +101,17 @@ def _batch_norm(value: Value, *settings: Any) -> Value:
     return ops.IN_TRAINING if training else ops.batch_norm(value, gain, shift, mean, variance, epsilon)
 
 
-def _conv(
-    value: Value,
-    weight: Value,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
-    groups: int = 1,
-) -> Value:
+def _convolution(value: Value, weight: Value, bias: Value, *settings: Any) -> Value:
+    stride, padding, dilation, transposed, output_padding, groups, *_cudnn = settings
     if len(value.shape) < len(weight.shape):  # It has no batch axis.
-        return ops.squeeze(_conv(ops.unsqueeze(value, 0), weight, bias, stride, padding, dilation, groups), 0)
+        return ops.squeeze(_convolution(ops.unsqueeze(value, 0), weight, bias, *settings), 0)
     pads = 0 if isinstance(padding, str) else np.reshape(padding, (-1, 1))
     sliding = Sliding.of(weight.shape[2:], stride, dilation, pads)
     if padding == "same":
         sliding = sliding.with_same_padding(value.shape[2:])
-    return ops.convolve(value, weight, bias, sliding, groups)
-
-
-def _conv_transpose(
-    value: Value,
-    weight: Value,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    output_padding: Any = 0,
-    groups: int = 1,
-    dilation: Any = 1,
-) -> Value:
-    sliding = Sliding.of(weight.shape[2:], stride, dilation, np.reshape(padding, (-1, 1)))
-    extra = np.broadcast_to(output_padding, len(sliding.kernel))
-    return ops.convolve_transposed(value, weight, bias, sliding, groups, extra)
-
-
-def _convolution(value: Value, weight: Value, bias: Value, *settings: Any) -> Value:
-    stride, padding, dilation, transposed, extra, groups, *_cudnn = settings
     if transposed:
-        return _conv_transpose(value, weight, bias, stride, padding, extra, groups, dilation)
-    return _conv(value, weight, bias, stride, padding, dilation, groups)
+        return ops.convolve_transposed(value, weight, bias, sliding, groups, output_padding)
+    return ops.convolve(value, weight, bias, sliding, groups)
 
 
 def _avg_pool(
@@ -223,10 +166,10 @@ VIEWS: Translations = {
     **dict.fromkeys(("t", "numpy_T", "permute"), ops.transpose),
     **dict.fromkeys(("transpose", "swapaxes"), ops.swap_axes),
     "movedim": ops.move_axis,
-    "expand": _expand,
+    "expand": lambda value, sizes: ops.expand(value, [1 if size == -1 else size for size in sizes]),
     "expand_as": lambda value, other: ops.expand(value, other.shape),
     "slice": ops.slice_axis,
-    "narrow": _narrow,
+    "narrow": lambda value, axis, start, n: ops.slice_axis(ops.slice_axis(value, axis, start), axis, 0, n),
     "select": ops.take,
     **dict.fromkeys(("split", "split_with_sizes"), ops.split),
     "chunk": ops.chunk,
@@ -242,7 +185,7 @@ _OTHERS: Translations = {
     "roll": lambda value, shifts, axes=(): ops.roll(value, shifts, axes or None),
     **dict.fromkeys(("repeat", "tile"), ops.tile),
     **dict.fromkeys(("cat", "concat", "concatenate"), ops.concatenate),
-    "stack": ops.stack,
+    "stack": lambda values, axis=0: ops.concatenate([ops.unsqueeze(part, axis) for part in values], axis),
     "pad": _pad,
     "constant_pad_nd": lambda value, sizes, fill=0: _pad(value, sizes, "constant", fill),
     **{f"reflection_pad{n}d": lambda value, sizes: _pad(value, sizes, "reflect") for n in (1, 2, 3)},
@@ -255,7 +198,7 @@ _OTHERS: Translations = {
     "square": lambda value: ops.elementwise("mul", value, value),
     **dict.fromkeys(("matmul", "mm", "bmm", "mv"), lambda left, right: ops.matmul(left, right)),
     "linear": lambda value, weight, bias=None: ops.matmul(value, ops.transpose(weight), bias),
-    "addmm": _addmm,
+    "addmm": lambda bias, left, right, *, beta=1, alpha=1: ops.matmul(left, right, bias, alpha, beta),
     "mean": partial(ops.reduce, "mean"),
     "sum": partial(ops.reduce, "sum"),
     "var": partial(_spread, "var"),
@@ -273,11 +216,24 @@ _OTHERS: Translations = {
     "_softmax": lambda value, axis, _half_to_float: _softmax("softmax", value, axis),
     "_log_softmax": lambda value, axis, _half_to_float: _softmax("log_softmax", value, axis),
     # Layers
-    **dict.fromkeys(("layer_norm", "native_layer_norm"), _layer_norm),
-    "rms_norm": _rms_norm,
+    "layer_norm": lambda value, shape, gain=None, shift=None, epsilon=1e-5, _cudnn=None: _norm(
+        value, shape, gain, shift, epsilon, centred=True
+    ),
+    "native_layer_norm": partial(_norm, centred=True),
+    "rms_norm": lambda value, shape, gain=None, epsilon=None: _norm(value, shape, gain, None, epsilon, False),
     **dict.fromkeys(("batch_norm", "native_batch_norm"), _batch_norm),
-    **dict.fromkeys(("conv1d", "conv2d", "conv3d", "_convolution_mode"), _conv),
-    **{f"conv_transpose{n}d": _conv_transpose for n in (1, 2, 3)},
+    **dict.fromkeys(
+        ("conv1d", "conv2d", "conv3d", "_convolution_mode"),
+        lambda value, weight, bias=None, stride=1, padding=0, dilation=1, groups=1: _convolution(
+            value, weight, bias, stride, padding, dilation, False, 0, groups
+        ),
+    ),
+    **dict.fromkeys(
+        ("conv_transpose1d", "conv_transpose2d", "conv_transpose3d"),
+        lambda value, weight, bias=None, stride=1, padding=0, extra=0, groups=1, dilation=1: _convolution(
+            value, weight, bias, stride, padding, dilation, True, extra, groups
+        ),
+    ),
     **dict.fromkeys(("convolution", "_convolution"), _convolution),
     **{f"avg_pool{n}d": partial(_avg_pool, n) for n in (1, 2, 3)},
     **{f"adaptive_avg_pool{n}d": ops.adaptive_average_pool for n in (1, 2, 3)},

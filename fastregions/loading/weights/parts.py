@@ -26,10 +26,6 @@ class Activate(NamedTuple):
     recorded: Activation | None = None
     learned: bool = False  # whether it has trained parameters, as PReLU does, so that no option replaces it
 
-    @property
-    def own(self) -> Activation | None:  # TEMP-ALIAS
-        return self.recorded
-
 
 class JoinState(NamedTuple):
     """The network's input is joined to the end of the value."""
