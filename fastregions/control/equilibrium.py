@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..support.arrays import Array
-from .plane_geometry import distances_to as distances_to  # TEMP-ALIAS
 
 NO_POLES = np.full(2, np.nan + 0j)
 

@@ -121,24 +121,23 @@ def _with_clip_inside(policy: Policy) -> Policy:
 
 
 def _steepest_in_box(policy: Policy, box: Box, norm: float, threads: int, max_regions: int) -> Lipschitz:
-    """Only the steepest region so far is kept."""
+    """The regions come in batches, and only the steepest of each batch is kept."""
     clipped = _with_clip_inside(policy)
     worker, divisors = box_worker(clipped, box, with_output=True)
-    run, best = partial(worker.enumerate, n_values=len(divisors)), []
-    for listing in filter(
-        None, (found.listing for found in within_limits(worker, run, threads, max_regions, unwatched))
-    ):
-        values = (listing.values * divisors).mT
-        gains = (
-            values[..., :-2]
-            / half_sides(box)
-            * _steepest_slopes(policy, values[..., -2], values[..., -1])[..., None]
-        )
-        norms = _norms_along(gains, np.eye(worker.size), norm)
-        best.append(
-            (float(norms.max()), listing.patterns[norms.argmax()].tolist(), gains[norms.argmax()].copy())
-        )
-    value, pattern, gains = max(best, key=lambda entry: entry[:2])
+    list_regions = partial(worker.enumerate, n_values=len(divisors))
+    candidates = []
+    for batch in within_limits(worker, list_regions, threads, max_regions, unwatched):
+        if batch.listing is None:
+            continue
+        # For each output: its slope along each axis of the cube, and then its least and greatest value.
+        values = (batch.listing.values * divisors).mT
+        head_slopes = _steepest_slopes(policy, values[..., -2], values[..., -1])
+        gains = values[..., :-2] / half_sides(box) * head_slopes[..., None]
+        norms = _norms_along(gains, np.eye(worker.n_axes), norm)
+        best = norms.argmax()
+        candidates.append((float(norms[best]), batch.listing.patterns[best].tolist(), gains[best].copy()))
+    # A tie goes to the greater pattern, so that the order of the batches doesn't matter.
+    value, pattern, gains = max(candidates, key=lambda candidate: candidate[:2])
     corners = states_in(box, worker.cell(np.array(pattern, np.uint8)).corners)
     return _with_state(policy, value, gains, corners, clipped.output(corners), norm)
 

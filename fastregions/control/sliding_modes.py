@@ -11,6 +11,7 @@ import numpy as np
 
 from ..kernels.exact.cases import Subdivision
 from ..kernels.exact.piece_driver import square_piece
+from ..regions.outlines import turned_right
 from ..space.window import square_plane
 from ..support.arrays import Array
 from ..support.polygons import next_corners, owners
@@ -33,7 +34,7 @@ def sliding_shapes(stepper: Stepper, flow: Flow, stepped: Subdivision) -> Iterat
             choices = choices[parents]
     starts = pieces.vertices
     sides = starts[next_corners(pieces)] - starts
-    outward = sides @ [[0, -1], [1, 0]] / np.maximum(np.linalg.norm(sides, axis=1), 1e-300)[:, None]
+    outward = turned_right(sides) / np.maximum(np.linalg.norm(sides, axis=1), 1e-300)[:, None]
     inside = choices[owners(pieces)]
     outside = flow.actions(_in_unit_square(starts + sides / 2 + ACROSS * outward)).reshape(inside.shape)
     for edge in np.flatnonzero((inside != outside).any(axis=1)).tolist():

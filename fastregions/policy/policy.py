@@ -246,11 +246,6 @@ def action_width(policy: Policy) -> int:
     return policy.head.width(policy.network.n_outputs)
 
 
-def gives_values(policy: Policy) -> bool:
-    """Whether it was loaded as a critic."""
-    return policy.info.is_critic  # TEMP-ALIAS
-
-
 def checked_states(policy: Policy, states: Any) -> Array:
     rows = real_array(states, "states")
     if rows.ndim != 2 or rows.shape[1] != policy.state_dim:
