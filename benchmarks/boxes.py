@@ -12,13 +12,15 @@ import fastregions as fr
 
 
 def case(size: int, width: int) -> tuple[fr.Policy, fr.Box]:
+    """A random network of two layers, and the cube of `size` dimensions."""
     return random_policy([size, width, width, 1]), fr.Box([-1] * size, [1] * size)
 
 
 def affinitree_count(policy: fr.Policy, box: fr.Box) -> int:
     from affinitree import AffFunc, AffTree, Architecture, Polytope, builder
 
-    size, layers = policy.state_dim, Architecture(policy.state_dim)
+    size = policy.state_dim
+    layers = Architecture(size)
     for weight, bias in policy.layers[:-1]:
         layers.linear(AffFunc.from_mats(weight, bias))
         layers.relu()
@@ -30,7 +32,8 @@ def affinitree_count(policy: fr.Policy, box: fr.Box) -> int:
 
 def box_counts(scratch: Path, quick: bool) -> Iterator[Row]:
     ratios = []
-    for size, width in ((3, 16), (4, 16), (3, 32))[: 2 if quick else 3]:
+    shapes = [(3, 16), (4, 16)] if quick else [(3, 16), (4, 16), (3, 32)]
+    for size, width in shapes:
         policy, box = case(size, width)
         fr.count_regions(policy, box)  # compile
         ours, count = timed(partial(fr.count_regions, policy, box), 1000, 2)
@@ -54,19 +57,20 @@ def box_counts(scratch: Path, quick: bool) -> Iterator[Row]:
     # The 2-D network is wider, so that fixed costs are as small a part of its time.
     flat, m = timed(partial(fr.map_regions, random_policy([2, 128, 128, 1]), SQUARE, None), 1000, 2)
     for size, width, must in ((3, 64, 3), (4, 32, 8)):
-        ours, found = timed(partial(fr.enumerate_regions, *case(size, width)))
-        each, flat_each = ours / found.n_regions, flat / m.n_regions
+        ours, regions = timed(partial(fr.enumerate_regions, *case(size, width)))
+        per_region = ours / regions.n_regions
+        flat_per_region = flat / m.n_regions
         work = f"A listed region, {size}-D 2x{width}, time"
         yield Row(
             work,
-            f"{each * 1e6:.2f} µs",
-            f"2-D 2x128 {flat_each * 1e6:.2f} µs",
-            each / flat_each,
+            f"{per_region * 1e6:.2f} µs",
+            f"2-D 2x128 {flat_per_region * 1e6:.2f} µs",
+            per_region / flat_per_region,
             must=must,
             at_most=True,
         )
     elapsed, peak = process([sys.executable, "-c", "from boxes import *; fr.count_regions(*case(4, 64))"])
-    yield Row("Peak memory, counting 4-D 2x64", seconds(elapsed), "", peak, " MiB", 300, None, True)
+    yield Row("Peak memory, counting 4-D 2x64", seconds(elapsed), "", peak, " MiB", must=300, at_most=True)
 
 
 def box_estimates(scratch: Path, quick: bool) -> Iterator[Row]:
@@ -74,9 +78,9 @@ def box_estimates(scratch: Path, quick: bool) -> Iterator[Row]:
     for size, width in ((3, 64), (4, 32)):
         policy, box = case(size, width)
         count = fr.count_regions(policy, box)
-        found = np.array([fr.estimate_regions(policy, box, seed=seed) for seed in range(trials)])
-        covered = 100 * ((found[:, 1] <= count) & (count <= found[:, 2])).mean()
-        reach = f"±{np.median(found[:, 2] - found[:, 1]) / 2 / count:.1%}"
+        _, low, high = np.array([fr.estimate_regions(policy, box, seed=seed) for seed in range(trials)]).T
+        covered = 100 * ((low <= count) & (count <= high)).mean()
+        reach = f"±{np.median(high - low) / 2 / count:.1%}"
         yield Row(
             f"Intervals that cover, {size}-D 2x{width}, of {trials}",
             reach,

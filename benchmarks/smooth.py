@@ -34,11 +34,11 @@ def _with_layer_norm(policy: fr.Policy) -> fr.Policy:
 
 
 def _go1() -> tuple[fr.Policy, fr.Window]:
-    """On its first two inputs, with the rest at 0."""
+    """The Go1 quadruped's policy on its first two inputs, with the rest at 0."""
     return fr.load_policy(agent_path("Go1")), fr.Window((-1, 1), (-1, 1), at=[0.0] * 48)
 
 
-# Each has its policy and window, the grid's side, and the least ratio and the goal.
+# A function that makes the policy and window, the grid's side, the least speed-up allowed, and the goal.
 CASES = {
     "Random tanh 2x64": (lambda: (random_policy([2, 64, 64, 1], "tanh"), SQUARE), 4096, 60, 300),
     "PPO": (lambda: (fr.load_policy(agent_path("PPO")), MOUNTAIN_CAR), 4096, 150, 500),
@@ -47,10 +47,12 @@ CASES = {
     "LayerNorm 2x256": (lambda: (_with_layer_norm(random_policy([2, 256, 256, 1])), SQUARE), 4096, 5, 20),
     "Go1": (_go1, 4096, 5, 20),
 }
+SLOW_CASES = ("LayerNorm 2x256", "Go1")
 
 
 def smooth_grids(scratch: Path, quick: bool) -> Iterator[Row]:
-    for name in available(list(CASES)[: 4 if quick else None]):
+    names = [name for name in CASES if not (quick and name in SLOW_CASES)]
+    for name in available(names):
         make, side, must, goal = CASES[name]
         policy, window = make()
         theirs, expected = timed(partial(baseline, policy, window, side))
@@ -61,4 +63,6 @@ def smooth_grids(scratch: Path, quick: bool) -> Iterator[Row]:
         if name == "PPO":
             finer = timed(partial(fr.map_regions, policy, window, 4 * side, "sample"))[0]
             work = f"`sample`, {4 * side}², PPO, time"
-            yield Row(work, seconds(finer), f"{side}²: {seconds(ours)}", finer / ours, "×", 8, 5, True)
+            yield Row(
+                work, seconds(finer), f"{side}²: {seconds(ours)}", finer / ours, must=8, goal=5, at_most=True
+            )

@@ -24,16 +24,15 @@ def cube(size):
 def check_regions(policy, box, **options):
     found = fr.enumerate_regions(policy, box, volumes=True, **options)
     assert found.n_regions == fr.count_regions(policy, box, **options)
-    assert (
-        np.array_equal(found.locate(found.points), np.arange(found.n_regions))
-        and box.contains(found.points).all()
-    )
+    assert np.array_equal(found.locate(found.points), np.arange(found.n_regions))
+    assert box.contains(found.points).all()
     assert found.volumes.min() > 0 and found.volumes.sum() == pytest.approx(box.volume, rel=1e-9)
     return found
 
 
 def awkward_layers(kind, seed, size):
-    rng, layers = np.random.default_rng(seed), random_layers([5, 3] if size == 3 else [4, 2], seed, size)
+    rng = np.random.default_rng(seed)
+    layers = random_layers([5, 3] if size == 3 else [4, 2], seed, size)
     if kind == "zero biases":
         return [(weight, 0 * bias) for weight, bias in layers]
     if kind == "whole":  # duplicate, parallel and dead units, and planes along faces and through corners
@@ -43,7 +42,8 @@ def awkward_layers(kind, seed, size):
         ]
     (weight, bias), (second, second_bias), last = layers
     if kind == "duplicates":
-        weight[1], bias[1], weight[2], bias[2] = -2 * weight[0], -2 * bias[0], weight[0], bias[0]
+        weight[1], bias[1] = -2 * weight[0], -2 * bias[0]
+        weight[2], bias[2] = weight[0], bias[0]
     scales = 2.0 ** rng.integers(-40, 40, len(bias)) if kind == "rescaled" else np.ones(len(bias))
     return [(weight * scales[:, None], bias * scales), (second / scales, second_bias), last]
 
@@ -52,7 +52,8 @@ def awkward_layers(kind, seed, size):
 @settings(max_examples=8)
 @given(st.integers(0, 10**6), st.sampled_from([3, 3, 4]), st.sampled_from([0.0, 0.5]))
 def test_against_rational_arithmetic(kind, seed, size, slope):
-    layers, box = awkward_layers(kind, seed, size), fr.Box([-1.0] * size, [1.0] * (size - 1) + [2.0])
+    layers = awkward_layers(kind, seed, size)
+    box = fr.Box([-1.0] * size, [1.0] * (size - 1) + [2.0])
     found = check_regions(fr.Policy.from_layers(layers, f"leaky_relu:{slope}"), box)
     assert [row.tobytes() for row in found.patterns] == rational_patterns(layers, box.low, box.high, slope)
 
@@ -71,10 +72,13 @@ def test_the_reference_counts(size, hidden, count):
 @pytest.mark.parametrize(("size", "count"), [(3, 12), (3, 200), (4, 40), (6, 13)])
 def test_planes_through_one_point(size, count):
     normals = np.random.default_rng(0).normal(size=(count, size))
-    normals[1] = normals[0] + 1e-6 * normals[1] if count > 12 else normals[1]
-    policy, box = lines_policy(np.c_[normals, np.zeros(count)]), fr.Box([-0.3] * size, [1.1] * size)
+    if count > 12:  # Two of the planes are all but the same.
+        normals[1] = normals[0] + 1e-6 * normals[1]
+    policy = lines_policy(np.c_[normals, np.zeros(count)])
+    box = fr.Box([-0.3] * size, [1.1] * size)
     expected = 2 * sum(math.comb(count - 1, k) for k in range(size))
-    assert check_regions(policy, box).n_regions == expected and (count != 12 or expected == 134)
+    assert check_regions(policy, box).n_regions == expected
+    assert count != 12 or expected == 134
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -106,9 +110,9 @@ def test_a_slice_equals_the_2d_cutters(activation):
 def test_every_kind_of_piecewise_linear_network():
     policies = [policy for module in MODULES.values() if (policy := fr.load_policy(module)).piecewise_linear]
     states = np.random.default_rng(0).uniform(-1, 1, (300, 3))
-    assert len(policies) > 5 and all(
-        (check_regions(each, cube(3)).locate(states) >= 0).all() for each in policies
-    )
+    assert len(policies) > 5
+    for policy in policies:
+        assert (check_regions(policy, cube(3)).locate(states) >= 0).all()
 
 
 @pytest.mark.parametrize("bias", [0, 0.3])
@@ -117,7 +121,8 @@ def test_half_spaces_and_laws(bias):
         random_layers([6, 5], 0, 4, bias=bias), normalizer=fr.Normalizer([0] * 4, [1, 2, 3, 4], 0.8)
     )
     box = fr.Box([-1, 0, -2, -3], [2, 0, 3, 1])
-    found, states = check_regions(policy, box), np.random.default_rng(0).uniform(box.low, box.high, (3000, 4))
+    found = check_regions(policy, box)
+    states = np.random.default_rng(0).uniform(box.low, box.high, (3000, 4))
     regions = found.locate(states)
     for region in range(found.n_regions):
         normals, limits = found.halfspaces(region)
@@ -140,29 +145,31 @@ def test_threads_and_buffers_change_nothing(monkeypatch):
     monkeypatch.setattr(box_driver, "DEPTHS", 1)
     monkeypatch.setattr(box_driver, "VERTICES", 1)
     found = check_regions(policy, cube(4), threads=2)
-    assert all(
-        np.array_equal(getattr(found, name), getattr(expected, name))
-        for name in ("patterns", "points", "volumes")
-    )
+    for name in ("patterns", "points", "volumes"):
+        assert np.array_equal(getattr(found, name), getattr(expected, name))
 
 
 @pytest.mark.parametrize("name", ["clip", "tanh", "clipped tanh", "linear"])
 @pytest.mark.parametrize("norm", [1, 2, np.inf])
 def test_lipschitz_on_a_box(name, norm):
-    policy, rng = with_head(name, 2, 3), np.random.default_rng(0)
+    policy = with_head(name, 2, 3)
+    rng = np.random.default_rng(0)
     on_slice = fr.lipschitz(policy, fr.Window((-2, 2), (-1, 3), (0, 2), [0, 0.5, 0]), norm)
     assert fr.lipschitz(policy, fr.Box([-2, 0.5, -1], [2, 0.5, 3]), norm) == pytest.approx(on_slice)
-    found = fr.lipschitz(policy, box := fr.Box([-2, -2, -1], [2, 2, 3]), norm)
+    box = fr.Box([-2, -2, -1], [2, 2, 3])
+    found = fr.lipschitz(policy, box, norm)
     states = np.r_[found.state + 1e-7 * rng.normal(size=(50, 3)), rng.uniform(box.low, box.high, (5000, 3))]
     slopes = (
         np.stack([policy.act(states + step) - policy.act(states) for step in 1e-9 * np.eye(3)], axis=2) / 1e-9
     )
     steepest = np.linalg.norm(slopes, norm, axis=(1, 2))
-    assert steepest[50:].max() <= found * 1.001 and (found.is_bound or steepest[:50].max() >= 0.999 * found)
+    assert steepest[50:].max() <= found * 1.001
+    assert found.is_bound or steepest[:50].max() >= 0.999 * found
 
 
 def test_the_estimate_is_unbiased_and_its_interval_covers():
-    policy, count = random_policy([16, 16], 7, inputs=3), 3104
+    policy = random_policy([16, 16], 7, inputs=3)
+    count = 3104
     trials = np.array([fr.estimate_regions(policy, cube(3), 2048, seed=seed) for seed in range(200)])
     assert trials[:, 0].mean() == pytest.approx(count, rel=0.01)
     assert 0.91 <= ((trials[:, 1] <= count) & (count <= trials[:, 2])).mean() <= 0.99
@@ -186,21 +193,20 @@ def test_what_is_refused(policy, corners, message):
 
 def test_the_command(cli, tmp_path):
     paths = [save_npz(tmp_path / f"model_{epoch}.npz", random_layers([6], epoch, 3)) for epoch in (9, 10)]
-    np.save(tmp_path / "t.npy", states := np.random.default_rng(0).uniform(-2, 2, (200, 3)))
+    states = np.random.default_rng(0).uniform(-2, 2, (200, 3))
+    np.save(tmp_path / "t.npy", states)
     command = ["count", *paths, "--activation", "relu", "--format", "json"]
     assert "--low and --high" in cli(*command).err
     rows = json.loads(cli(*command, "--low", -1, "--high", "1,1,1", "--trajectories", tmp_path / "t.npy").out)
-    policy, inside = fr.load_policy(paths[1], "relu"), states[abs(states).max(axis=1) <= 1]
-    assert [row["epoch"] for row in rows] == [9, 10] and rows[1]["n_regions"] == fr.count_regions(
-        policy, cube(3)
-    )
+    policy = fr.load_policy(paths[1], "relu")
+    inside = states[abs(states).max(axis=1) <= 1]
+    assert [row["epoch"] for row in rows] == [9, 10]
+    assert rows[1]["n_regions"] == fr.count_regions(policy, cube(3))
     assert rows[1]["visited"] == len(np.unique(policy.patterns(inside), axis=0))
     first, second = json.loads(cli(*command, "--trajectories", tmp_path / "t.npy", "--estimate").out)
-    assert (
-        first["low"] == second["low"]
-        and first["share_inside"] == 1
-        and first["estimate_low"] < first["estimate"]
-    )
+    assert first["low"] == second["low"]
+    assert first["share_inside"] == 1
+    assert first["estimate_low"] < first["estimate"]
 
 
 def test_a_state_in_no_region_gets_no_law():

@@ -18,16 +18,19 @@ Job([Path(sys.argv[1])], Path(sys.argv[2]), MapOptions(resolution=1500), force=T
 fr.trajectory_measures(policy, [[0, 0], [1, 1]])
 fr.map_regions(policy, resolution=50, method="sample")
 fr.map_regions(fr.Policy.from_layers(policy.layers, "tanh"), policy.info.window, 50)
-kernels = [each for each in gc.get_objects() if isinstance(each, numba.core.registry.CPUDispatcher)]
-print(sum(len(each.stats.cache_hits) for each in kernels), sum(len(each.stats.cache_misses) for each in
-kernels))
+stats = [item.stats for item in gc.get_objects() if isinstance(item, numba.core.registry.CPUDispatcher)]
+print(sum(len(kernel.cache_hits) for kernel in stats), sum(len(kernel.cache_misses) for kernel in stats))
 """
 CHECKPOINT = Path(__file__).parent / "archive/checkpoint-v1.safetensors"
 
 
 def test_a_warm_start_compiles_nothing(tmp_path):
-    for _ in range(2):
-        hits, misses = map(int, run_python(EVERY_KERNEL, CHECKPOINT, tmp_path / "m.h5").split())
+    def hits_and_misses():
+        return map(int, run_python(EVERY_KERNEL, CHECKPOINT, tmp_path / "m.h5").split())
+
+    hits, misses = hits_and_misses()
+    if misses:  # That start was a cold one.
+        hits, misses = hits_and_misses()
     assert hits >= 12 and misses == 0
 
 
@@ -39,7 +42,7 @@ def test_editing_the_task_reaches_its_compiled_rollouts(tmp_path):
     code += "print(round(fr.rollout(policy, policy.info.env, 0).rewards[0], 1))"
     assert run_python(code, CHECKPOINT, cwd=tmp_path) == "-0.0\n"
     task = tmp_path / "fastregions/episodes/point_mass.py"
-    task.write_text(task.read_text().replace("EPISODE_STEPS = 100.0,", "EPISODE_STEPS = 50.00,"))
+    task.write_text(task.read_text() + "GOAL = 50.0\n")
     assert run_python(code, CHECKPOINT, cwd=tmp_path) == "0.5\n"
 
 

@@ -14,6 +14,8 @@ from torch.nn import functional as F
 
 import fastregions as fr
 from fastregions.policy.activations import KINDS
+from fastregions.policy.head import Head
+from fastregions.policy.head_kinds import HEAD_KINDS, HeadKind
 
 WINDOW = fr.Window((-3, 3), (-2, 4))
 LEAKS = np.array([0.5, 0, -1])
@@ -43,7 +45,8 @@ class InTorch(nn.Module):
 
     def __init__(self, design, layers):
         super().__init__()
-        self.design, self.out = design, nn.Linear(3, 1).double()
+        self.design = design
+        self.out = nn.Linear(3, 1).double()
         self.weights, self.biases = (nn.ParameterList(map(torch.tensor, part)) for part in zip(*layers))
 
     def prelu(self, z):
@@ -83,9 +86,10 @@ class InFractions:
 @given(st.sampled_from(list(DESIGNS)), st.integers(0, 10**6), st.booleans(), st.sampled_from([1, 0]))
 def test_exact_regions_against_rational_arithmetic(design, seed, whole, bias):
     rng = np.random.default_rng(seed)
-    draw = (
-        (lambda size: rng.integers(-2, 3, size) * 1.0) if whole else (lambda size: rng.normal(0, 1.5, size))
-    )
+
+    def draw(size):
+        return rng.integers(-2, 3, size) * 1.0 if whole else rng.normal(0, 1.5, size)
+
     layers = [(draw((3, n_inputs)), bias * draw(3)) for n_inputs in DESIGNS[design]]
 
     def in_fractions(x, one, positive):
@@ -121,12 +125,14 @@ def test_normed_networks_match_their_own_forward_pass_at_every_pixel(norm, befor
     torch.manual_seed(0)
     steps = []
     for n_inputs, width, activation in ((2, 13, nn.ReLU()), (13, 70, nn.Hardtanh()), (70, 5, nn.Mish())):
-        steps += [nn.Linear(n_inputs, width), *[norm(width, 1e-5), activation][:: 1 if before else -1]]
-    module, bits = nn.Sequential(*steps, nn.Linear(5, 1)).double().requires_grad_(False), []
+        steps.append(nn.Linear(n_inputs, width))
+        steps += [norm(width, 1e-5), activation] if before else [activation, norm(width, 1e-5)]
+    module = nn.Sequential(*steps, nn.Linear(5, 1)).double().requires_grad_(False)
     for parameter in module.parameters():
         parameter.add_(0.3 * torch.randn_like(parameter))
     m = fr.map_regions(fr.load_policy(module), WINDOW, (150, 90))
     values = torch.tensor(oracles.pixel_centres(WINDOW.x, WINDOW.y, 150, 90))
+    bits = []
     for step in module:
         if isinstance(step, nn.ReLU | nn.Mish | nn.Hardtanh):
             bits += [values > 1, values < -1] if isinstance(step, nn.Hardtanh) else [values > 0]
@@ -143,7 +149,8 @@ def test_each_activation_against_torch(name):
     z = torch.tensor(
         [*np.linspace(-8.05, 8.05, 101) + 0.01, -800, -19, -1e-9, 1e-9, 19, 800], requires_grad=True
     )
-    policy, values = fr.Policy.from_layers([([[1]], None)] * 2, name), function(z)
+    policy = fr.Policy.from_layers([([[1]], None)] * 2, name)
+    values = function(z)
     np.testing.assert_allclose(policy.output(z[:, None])[:, 0], values.detach(), rtol=1e-12, atol=1e-15)
     slopes = torch.autograd.grad(values.sum(), z)[0]
     np.testing.assert_allclose(policy.jacobian(z[:, None])[:, 0, 0], slopes, rtol=1e-9, atol=1e-14)
@@ -157,3 +164,11 @@ def test_units_with_two_kinks_are_dead_where_saturated():
     policy = lines_policy([(1, 0, 0), (0, 0, 9), (0, 0, -9), (0, 0.01, 0.5)], activation="hardtanh")
     (row,) = fr.summarize(fr.map_regions(policy, WINDOW, None))
     assert (policy.n_bits, row["n_regions"], row["dead_units"], row["always_on_units"]) == (8, 3, 2, 1)
+
+
+def test_a_new_head_plays_the_point_mass_by_its_own_formula(monkeypatch):
+    """The compiled loop knows only clip and tanh, so any other head must play in Gymnasium."""
+    monkeypatch.setitem(HEAD_KINDS, "half tanh", HeadKind("rescale", lambda m, z: 0.5 * m.tanh(z)))
+    policy = random_policy([4], head=Head("half tanh", -1, 1, log_std=[0.0]))
+    episode = fr.rollout(policy, "fastregions/PointMass-v0", episodes=0)
+    np.testing.assert_allclose(episode.actions, 0.5 * np.tanh(policy.output(episode.states)), atol=1e-6)

@@ -12,7 +12,8 @@ CENTRES = oracles.pixel_centres((-1, 1), (-1, 1), 48, 48)
 
 def rescaled(layers, scales):
     """The same function, with each hidden unit multiplied by its scale and the next layer undoing that."""
-    ins, outs = [np.ones(2), *scales], [*scales, np.ones(1)]
+    ins = [np.ones(2), *scales]
+    outs = [*scales, np.ones(1)]
     return [
         (weight * out[:, None] / before, bias * out) for (weight, bias), before, out in zip(layers, ins, outs)
     ]
@@ -23,20 +24,21 @@ def rescaled(layers, scales):
     ("depth", "base", "most"), [(64, 2.0, 7), (16, 2.0, 20), (3, 10.0, 30), (5, 2.0, 200)]
 )
 def test_rescaling_units_changes_no_pattern(depth, base, most, seed):
-    layers, rng = random_layers([8] * depth, seed), np.random.default_rng(seed)
+    layers = random_layers([8] * depth, seed)
+    rng = np.random.default_rng(seed)
     scaled = fr.Policy.from_layers(rescaled(layers, base ** rng.integers(-most, most + 1, (depth, 8))))
     plain = fr.Policy.from_layers(layers)
     for method in ("exact", "sample"):
         ours, expected = (fr.map_regions(policy, SQUARE, 48, method) for policy in (scaled, plain))
-        assert np.array_equal(ours.patterns, expected.patterns) and np.array_equal(
-            ours.labels, expected.labels
-        )
+        assert np.array_equal(ours.patterns, expected.patterns)
+        assert np.array_equal(ours.labels, expected.labels)
         assert np.array_equal(ours.locate(CENTRES), ours.labels.ravel())
     assert fr.trajectory_measures(scaled, CENTRES[::99]) == fr.trajectory_measures(plain, CENTRES[::99])
 
 
 def with_batch_norm_folded(depth, seed):
-    rng, layers = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    layers = []
     values = rng.uniform(-1, 1, (4096, 2))
     for _ in range(depth):
         weight = rng.normal(size=(8, values.shape[1]))
@@ -47,7 +49,8 @@ def with_batch_norm_folded(depth, seed):
 
 
 def in_long_doubles(layers, states):
-    values, bits = states.astype(np.longdouble), []
+    values = states.astype(np.longdouble)
+    bits = []
     for weight, bias in layers[:-1]:
         values = np.maximum(values @ weight.T + bias, 0)
         bits.append(values > 0)
@@ -109,7 +112,7 @@ def test_the_thinnest_region_follows_the_size_of_a_units_terms(offset, width, ke
         ([[1], [1]], [-2 - offset, -2 - offset - 2 * width]),
         ([[1, 1]], None),
     ]
-    assert fr.map_regions(fr.Policy.from_layers(layers), SQUARE, None).n_regions == 2 + kept
+    assert fr.map_regions(fr.Policy.from_layers(layers), SQUARE, None).n_regions == (3 if kept else 2)
 
 
 @pytest.mark.parametrize("activation", ["hardtanh", "relu6"])

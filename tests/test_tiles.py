@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from support import SQUARE, check_map, random_layers, random_policy
 
 import fastregions as fr
-from fastregions.kernels.sampling import surface_program as surface_kernel
-from fastregions.policy.activations import KINDS, Activation
+from fastregions.kernels.sampling import surface_program
+from fastregions.policy.activations import KINDS, Activation, Hinge
 from fastregions.policy.network import Norm, Term
 from fastregions.space import expressions
 
@@ -26,7 +26,8 @@ SURFACES = [
     *("log(x + 1.01), sqrt(y + 1)", "atan2(y, x), max(x, y*y)", "min(x, -y), y % 0.7", "x**3, (y + 2)**-1.5"),
     *("x / (1.1 + y), 2**y", "x * cos(9*y), x * sin(9*y)", "x**2 - y**2, (x - 2)**-2 + 1 / (y - 1.2)"),
 ]
-seeds, sizes = st.integers(0, 10**6), st.tuples(st.integers(1, 200), st.integers(1, 200))
+seeds = st.integers(0, 10**6)
+sizes = st.tuples(st.integers(1, 200), st.integers(1, 200))
 
 
 def check_pixels(policy, window, size):
@@ -57,6 +58,15 @@ def test_every_activation_saturated_or_not(name, hidden, seed, size, scale):
     check_pixels(scaled_policy(hidden, seed, name, scale), SQUARE, size)
 
 
+@pytest.mark.parametrize("scale", [1, 4, 40])
+def test_an_activation_may_have_any_number_of_hinges(scale, monkeypatch):
+    """ELU's formula stays as it was compiled, and its one true kink becomes the last of three hinges."""
+    hinges = [Hinge(at=50.0), Hinge(side=-1.0, at=-0.5), Hinge()]
+    monkeypatch.setitem(KINDS, "elu", KINDS["elu"]._replace(hinges=lambda alpha: hinges))
+    m = check_pixels(scaled_policy([9, 11, 5], 0, "elu:3", scale), SQUARE, (200, 150))
+    assert m.policy.n_bits == 3 * 25
+
+
 @settings(max_examples=60)
 @given(
     seeds,
@@ -67,7 +77,8 @@ def test_every_activation_saturated_or_not(name, hidden, seed, size, scale):
     st.sampled_from([1, 30]),
 )
 def test_norms_and_skips(seed, size, name, centred, epsilon, scale):
-    rng, width = np.random.default_rng(seed), 3 + seed % 17
+    rng = np.random.default_rng(seed)
+    width = 3 + seed % 17
     network = scaled_policy([width] * 3, seed, name, scale).network
     first, second, third, last = network.steps
     norms = [Norm(centred, epsilon, *rng.normal(size=(2, width))) for _ in range(3)]
@@ -86,14 +97,15 @@ def test_every_function_of_a_surface(observe, name):
 
 
 def test_the_kernel_knows_every_operation():
-    assert set(surface_kernel.OPERATIONS) == {"number", *expressions.OPERATIONS}
+    assert set(surface_program.OPERATIONS) == {"number", *expressions.OPERATIONS}
 
 
 @pytest.mark.parametrize("gap", [0.3, 1, 2.5])
 @pytest.mark.parametrize("tilt", [0, 0.01, 1])
 def test_cells_about_a_pixel_wide(gap, tilt):
     """A bump between two steep tanh units, which a tile's corners and centre would all miss."""
-    width, steep = gap * 2 / 256, 2000.0
+    width = gap * 2 / 256
+    steep = 2000.0
     first = steep * np.array([[1, tilt], [1, tilt]]), steep * np.array([-0.3, -0.3 - width])
     layers = [first, (np.array([[1.0, -1.0]]), np.array([-0.5])), (np.ones((1, 1)), np.zeros(1))]
     m = fr.map_regions(fr.Policy.from_layers(layers, "tanh"), SQUARE, 256)
@@ -103,7 +115,8 @@ def test_cells_about_a_pixel_wide(gap, tilt):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_bounds_on_bending_hold(name):
-    activation, step = Activation.parse(name), 1e-3
+    activation = Activation.parse(name)
+    step = 1e-3
     bends = activation.kind.bends(*activation.arguments)
     z = np.arange(-30, 30, step)
     slopes = activation.slope(z)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from ..kernels.bit_order import packbits_slot
 from ..kernels.sampling.step_layout import GridInputs
-from ..kernels.sampling.surface_program import ProgramWriter, U, V
+from ..kernels.sampling.surface_program import INSTRUCTION, NUMBER, OPERATIONS, U, V
 from ..policy.policy import Policy
 from ..space.expressions import Expression
 from ..space.surface import Surface
@@ -13,26 +14,28 @@ def surface_inputs(policy: Policy, surface: Surface) -> GridInputs:
     """The policy's normalised inputs on `surface`, with its x and y scaled to u and v in [-1, 1]."""
     mean = policy.normalizer.mean if policy.normalizer else np.zeros(policy.state_dim)
     std = policy.normalizer.std if policy.normalizer else np.ones(policy.state_dim)
-    program = ProgramWriter()
+    program = [(NUMBER, U, U, 0.0, -1), (NUMBER, V, V, 0.0, -1)]
+
+    def emit(operation: str, first: int = U, second: int = U, number: float = 0.0, slot: int = -1) -> int:
+        program.append((OPERATIONS.index(operation), first, second, number, slot))
+        return len(program) - 1
 
     variables = {}
     for name, coordinate, (low, high) in (("x", U, surface.x), ("y", V, surface.y)):
-        stretched = program.apply("multiply", coordinate, program.number((high - low) / 2))
-        variables[name] = program.apply("add", stretched, program.number((low + high) / 2))
+        stretched = emit("multiply", coordinate, emit("number", number=(high - low) / 2))
+        variables[name] = emit("add", stretched, emit("number", number=(low + high) / 2))
 
     def translate(part: Expression, *operands: int) -> int:
         if part.operation in variables:
             return variables[part.operation]
-        if part.operation == "number":
-            return program.number(part.number)
-        return program.apply(part.operation, *operands)
+        return emit(part.operation, *operands, number=part.number)
 
     for order, (axis, expression) in enumerate(surface.expressions.items()):
-        centred = program.apply("subtract", expression.fold(translate), program.number(mean[axis]))
-        program.mark_as_input(program.apply("multiply", centred, program.number(1 / std[axis])), order)
+        centred = emit("subtract", expression.fold(translate), emit("number", number=mean[axis]))
+        emit("multiply", centred, emit("number", number=1 / std[axis]), slot=packbits_slot(order))
 
     # The inputs without an expression are held constant.
     plane = np.zeros((3, policy.state_dim + 1))
     plane[2] = np.r_[(surface.held - mean) / std, 1.0]
     plane[2, list(surface.expressions)] = 0.0
-    return GridInputs(plane, tuple(surface.expressions), program.instructions())
+    return GridInputs(plane, tuple(surface.expressions), np.array(program, INSTRUCTION))

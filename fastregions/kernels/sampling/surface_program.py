@@ -8,7 +8,6 @@ import math
 import numpy as np
 
 from ...support.arrays import Array
-from ..bit_order import packbits_slot
 from ..jit import helper, subroutine
 from .affine_bounds import ACROSS, CENTRE, ERROR, SLACK, UP
 
@@ -36,30 +35,6 @@ INSTRUCTION = np.dtype(
 
 class InputNotFinite(Exception):
     """An expression is NaN or infinite at some pixel."""
-
-
-class ProgramWriter:
-    """Builds a program. `number` and `apply` each add an instruction, and return its number."""
-
-    def __init__(self) -> None:
-        self._rows = [(NUMBER, U, U, 0.0, -1), (NUMBER, V, V, 0.0, -1)]
-
-    def number(self, value: float) -> int:
-        self._rows.append((NUMBER, U, U, value, -1))
-        return len(self._rows) - 1
-
-    def apply(self, operation: str, *operands: int) -> int:
-        """Apply one of OPERATIONS to the results of one or two earlier instructions."""
-        self._rows.append((OPERATIONS.index(operation), operands[0], operands[-1], 0.0, -1))
-        return len(self._rows) - 1
-
-    def mark_as_input(self, instruction: int, order: int) -> None:
-        """Make an instruction's result the computed input with this place in `GridInputs.computed`."""
-        operation, first, second, number, _ = self._rows[instruction]
-        self._rows[instruction] = (operation, first, second, number, packbits_slot(order))
-
-    def instructions(self) -> Array:
-        return np.array(self._rows, INSTRUCTION)
 
 
 @subroutine
