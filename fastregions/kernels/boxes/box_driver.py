@@ -50,7 +50,6 @@ class BoxWorker(threading.local):
     def __init__(self, network: StackedNetwork, plane: Array) -> None:
         self.network = network
         self.n_axes = len(plane) - 1
-        self.size = self.n_axes  # TEMP-ALIAS
         self._base_maps = _base_maps(network, plane)
         self._stack = self._new_stack(DEPTHS, VERTICES * 2**self.n_axes)
 

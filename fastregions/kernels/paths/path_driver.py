@@ -54,9 +54,3 @@ class PathWorker(threading.local):
         while (changes := count_changes(self.network, self._buffers, self._table, segments)) < 0:
             self._table = larger_table(self._table)
         return changes, np.concatenate([used_rows(self._table), self._table.key])
-
-
-def __getattr__(name: str) -> object:  # TEMP-ALIAS, for mapping/kernel_entries.py
-    if name != "PathCutter":
-        raise AttributeError(name)
-    return __import__("fastregions.mapping.path_cutter", fromlist=[name]).PathCutter
