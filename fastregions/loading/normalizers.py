@@ -10,6 +10,7 @@ import numpy as np
 
 from ..errors import PolicyError, naming
 from ..policy.activations import Activation
+from ..policy.assumption import Assumption
 from ..policy.network import Network, Step, Term
 from ..policy.normalizer import Normalizer
 from ..policy.policy import Policy
@@ -57,8 +58,8 @@ def _with_first_clip(network: Network, limits: Array) -> Network:
     return Network(network.n_inputs, tuple(steps))
 
 
-def with_given_normalizer(policy: Policy, options: LoadOptions, n_actions: int = 0) -> Policy:
-    """Apply `options.normalizer`, if it was given."""
+def with_given_normalizer(policy: Policy, options: LoadOptions, n_actions: int = 0, name: str = "") -> Policy:
+    """Apply `options.normalizer`, if it was given. `name` replaces its file's name in the evidence."""
     given = options.normalizer
     if given is None:
         return policy
@@ -68,16 +69,10 @@ def with_given_normalizer(policy: Policy, options: LoadOptions, n_actions: int =
         return with_evidence(with_scaling(policy, InputScaling(given), n_actions), normalizer="given")
     if not isinstance(given, str | os.PathLike):
         raise PolicyError("normalizer must be a path, a Normalizer, or False for none.")
-    return with_normalizer_file(policy, Path(given), Path(given).name, options, n_actions)
-
-
-def with_normalizer_file(
-    policy: Policy, path: Path, name: str, options: LoadOptions, n_actions: int
-) -> Policy:
-    """Apply the normaliser in a file. `name` is what the evidence calls that file."""
+    path = Path(given)
     with naming(f"normaliser {path}"):
         scaling = _read_normalizer(read_bytes(path, options.max_bytes), options.max_bytes)
-        evidence = os.fsencode(name).decode(errors="replace")
+        evidence = os.fsencode(name or path.name).decode(errors="replace")
         if scaling is None:
             evidence += ", which leaves observations as they are"
         _log.info("Normaliser: %s", path if scaling else evidence)
@@ -99,6 +94,15 @@ def _read_normalizer(data: bytes, max_bytes: int) -> InputScaling | None:
     std = real_array(fields["std"], "std") + epsilon if "std" in fields else std_of(fields["var"], epsilon)
     clip = None if fields.get("clip") is None else _one_number(fields["clip"], "clip")
     return InputScaling(Normalizer(fields["mean"], std, clip))
+
+
+def no_normalizer(fact: str) -> Assumption:
+    """Returns the assumption that there was no normaliser. `fact` says so in the source's own terms."""
+    remedy = (
+        "Give any normaliser that was kept elsewhere with --normalizer FILE, or confirm this with "
+        "--no-normalizer."
+    )
+    return Assumption("normalizer", fact, remedy, option="normalizer")
 
 
 def _one_number(value: Any, name: str) -> float:

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from ..containers.pickles import resolve_array
 from ..containers.tensor_files import open_zip, read_member, read_torch
 from ..evidence import assuming, with_evidence
 from ..load_options import LoadOptions, Reader
-from ..normalizers import with_given_normalizer, with_normalizer_file
+from ..normalizers import no_normalizer, with_given_normalizer
 from .sb3_agent import ON_POLICY, Sb3Agent, agent_policy
 from .sb3_data import PolicyKwargs, Sb3Data, saved_value
 
@@ -31,11 +32,8 @@ _LOST_NORMALIZER = Assumption(
     option="normalizer",
     severity="warning",
 )
-_NO_VECNORMALIZE = Assumption(
-    "normalizer",
-    "It wasn't trained under VecNormalize, which an off-policy agent doesn't record.",
-    "Give any such normaliser with --normalizer FILE, or confirm this with --no-normalizer.",
-    option="normalizer",
+_NO_VECNORMALIZE = no_normalizer(
+    "It wasn't trained under VecNormalize, which an off-policy agent doesn't record."
 )
 _CALLBACK_NAME = re.compile(r"(?P<run>.*)_(?P<steps>\d+)_steps")  # as CheckpointCallback names archives
 _CHOOSE = "Name the right one with --normalizer FILE, or use --no-normalizer."
@@ -73,7 +71,8 @@ def open_sb3(data: bytes, path: Path, options: LoadOptions) -> Reader:
         if options.normalizer is not None:
             return with_given_normalizer(policy, options, n_actions)
         if file := _find_vecnormalize(path):
-            return with_normalizer_file(policy, file, str(file.relative_to(path.parent)), options, n_actions)
+            name = str(file.relative_to(path.parent))
+            return with_given_normalizer(policy, replace(options, normalizer=file), n_actions, name)
         last, last_original = saved_value(saved.last_obs), saved_value(saved.last_original_obs)
         return without_vecnormalize(policy, agent, last, last_original)
 

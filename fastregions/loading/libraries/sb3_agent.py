@@ -127,7 +127,7 @@ def agent_policy(agent: Sb3Agent, options: LoadOptions, file_format: str) -> Pol
     else:
         plan.set_critic("of the state and then the action" if n_actions else "")
 
-    plan.assumed |= weights.assumed
+    plan.assumed += weights.assumed
     if not agent.has_standard_class:
         fact = f"Its custom policy class, from {agent.policy_module}, computes as the standard one does."
         plan.assume(
@@ -196,7 +196,7 @@ def _extractor(agent: Sb3Agent, weights: SavedWeights, modules: tuple[str, ...])
         if agent.observations.kind == "Box":
             parts = choose_network(extractor).plan(activate_last=True).parts
             refuse_untaken(extractor)
-            weights.assumed |= extractor.assumed
+            weights.assumed += extractor.assumed
             return parts
     raise PolicyError(
         f"it uses the features extractor {extractor_class}, whose code isn't in the file. "

@@ -22,18 +22,13 @@ from ..containers.named_tensors import named_tensors
 from ..evidence import assuming, with_evidence, with_info
 from ..graphs.torch_module import trace_module
 from ..load_options import LoadOptions, Reader
-from ..normalizers import InputScaling, from_vecnormalize, with_given_normalizer, with_scaling
+from ..normalizers import InputScaling, from_vecnormalize, no_normalizer, with_given_normalizer, with_scaling
 from ..spaces import read_space
 from .sb3 import without_vecnormalize
 from .sb3_agent import FLATTENING, Sb3Agent, agent_policy, choose_sb3_network
 from .sb3_data import PolicyKwargs
 
-_NO_VECNORMALIZE = Assumption(
-    "normalizer",
-    "It wasn't trained under VecNormalize, which a policy alone doesn't show.",
-    "Pass the whole model, give --normalizer FILE, or confirm this with --no-normalizer.",
-    option="normalizer",
-)
+_NO_VECNORMALIZE = no_normalizer("It wasn't trained under VecNormalize, which only the whole model shows.")
 _NORMALIZING_WRAPPER = Assumption(
     "observation wrapper",
     "Its environment has Gymnasium's NormalizeObservation, so this map is in normalised units.",

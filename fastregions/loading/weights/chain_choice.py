@@ -1,7 +1,6 @@
 """Choose one of a file's chains: the one that the user named, or else the actor."""
 
 from collections import Counter
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,14 +11,13 @@ from .named_layers import DenseLayer, stem_and_index, stem_of
 _MOST_LISTED = 12
 
 
-class ChainChoice(NamedTuple):
-    chain: Chain
-    others: list[Chain]
-    by_shape: bool  # whether only their shapes told the actor from the critic
+def choose_chain(
+    layers: list[DenseLayer], network: str | None, within: str
+) -> tuple[Chain, list[Chain], bool]:
+    """Choose the chain called `network`, or else the actor, preferring one under the prefix `within`.
 
-
-def choose_chain(layers: list[DenseLayer], network: str | None, within: str = "") -> ChainChoice:
-    """Returns the chain called `network`, or else the actor, preferring one under the prefix `within`."""
+    Returns that chain, the others, and whether only their shapes told the actor from the critic.
+    """
     chains = find_chains(layers)
     possible = [chain for chain in chains if _may_be_actor(chain[-1].name)]
     possible = _distinct([chain for chain in possible if chain[0].name.startswith(within)] or possible)
@@ -36,7 +34,7 @@ def choose_chain(layers: list[DenseLayer], network: str | None, within: str = ""
         if not candidates and len(actors) == 1 and role(network) == "value":
             candidates = [chain for chain in possible if chain is not actors[0]][:1]
     if len(candidates) == 1:
-        return ChainChoice(candidates[0], [chain for chain in chains if chain is not candidates[0]], by_shape)
+        return candidates[0], [chain for chain in chains if chain is not candidates[0]], by_shape
 
     if candidates:
         problem = "several networks could be the policy"

@@ -36,7 +36,7 @@ class ChosenNetwork(NamedTuple):
     weights: SavedWeights
     chain: Chain
     others: list[Chain]
-    by_shape: bool
+    by_shape: bool  # whether only their shapes told the actor from the critic
 
     @property
     def is_critic(self) -> bool:
@@ -68,7 +68,7 @@ class ChosenNetwork(NamedTuple):
         if any("quantile" in word for word in words(chain[-1].name)):
             weights.assume(_NO_QUANTILES)
 
-        plan = Plan(library, parts, custom_forward=True, assumed=dict(weights.assumed))
+        plan = Plan(library, parts, custom_forward=True, assumed=list(weights.assumed))
         if self.is_critic:
             plan.set_critic()
             return plan

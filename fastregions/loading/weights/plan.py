@@ -11,12 +11,12 @@ from ...errors import PolicyError
 from ...policy.activations import Activation
 from ...policy.assumption import Assumption
 from ...policy.head import Head
-from ...policy.info import PolicyInfo
 from ...policy.network import Norm, Term
 from ...policy.normalizer import Normalizer
 from ...policy.policy import Policy
-from ..evidence import CRITIC_HEAD
+from ..evidence import CRITIC_HEAD, assuming, with_info
 from ..load_options import LoadOptions
+from ..normalizers import no_normalizer
 from ..spreads import split_off_spread
 from .building import build_network
 from .parts import Activate, Dense, Parts, Scale, dense_parts, flattened
@@ -53,13 +53,6 @@ _NO_HEAD = Assumption(
     "--head linear.",
     option="head",
 )
-_NO_NORMALIZER = Assumption(
-    "normalizer",
-    "States reach the network as they are.",
-    "Give any normaliser that was kept elsewhere with --normalizer FILE, or confirm this with "
-    "--no-normalizer.",
-    option="normalizer",
-)
 
 
 @dataclass
@@ -76,7 +69,7 @@ class Plan:
             another form, or "unknown".
         custom_forward: Whether users write the forward pass, which may then do more than the tensors show.
         rescales: Whether the library clips actions to ±1 and then stretches them to their bounds.
-        assumed: The recogniser's guesses, by kind. `build_policy` adds those that follow from the rest.
+        assumed: The recogniser's guesses. `build_policy` adds those that follow from the rest.
     """
 
     library: str
@@ -89,7 +82,7 @@ class Plan:
     second_half: Literal["actions", "log-std", "spread", "unknown"] = "actions"
     custom_forward: bool = False
     rescales: bool = False
-    assumed: dict[str, Assumption] = field(default_factory=dict)
+    assumed: list[Assumption] = field(default_factory=list)
 
     def set_head(self, head: Head, evidence: str) -> None:
         """Record how the output becomes an action."""
@@ -108,7 +101,7 @@ class Plan:
         self.normalizer_evidence = evidence
 
     def assume(self, assumption: Assumption) -> None:
-        self.assumed[assumption.kind] = assumption
+        self.assumed.append(assumption)
 
     @property
     def activation_places(self) -> list[Activate]:
@@ -129,7 +122,7 @@ def build_policy(plan: Plan, options: LoadOptions, file_format: str) -> Policy:
     """Returns the policy, with its evidence and the assumptions that `options` don't settle."""
     head = plan.head
     if options.head or options.action_bounds:
-        if head.discrete and "head" in plan.assumed and not options.head:
+        if head.discrete and not options.head and any(guess.kind == "head" for guess in plan.assumed):
             head = Head()  # Bounds show that the guess of discrete actions was wrong.
         head = options.given_head(head)
     network = build_network(plan.parts, _activations(plan, options), options.skip_list)
@@ -152,14 +145,14 @@ def build_policy(plan: Plan, options: LoadOptions, file_format: str) -> Policy:
         "normalizer": plan.normalizer_evidence or "none in the file",
         "head": "given" if head_is_given else plan.head_evidence or "not recorded: the raw output",
     }
-    assumed = _general_assumptions(plan, policy) | plan.assumed
-    info = PolicyInfo(
+    policy = assuming(policy, *_general_assumptions(plan, policy), *plan.assumed)
+    return with_info(
+        policy,
         evidence=evidence,
-        assumed=tuple(assumption for assumption in assumed.values() if not options.settles(assumption)),
+        assumed=tuple(guess for guess in policy.info.assumed if not options.settles(guess)),
         is_critic=plan.is_critic and not head_is_given,
         activation_is_given=not plan.knows_activations,
     )
-    return replace(policy, info=info)
 
 
 def _activations(plan: Plan, options: LoadOptions) -> list[Activation | None]:
@@ -194,8 +187,8 @@ def _stretched_to_bounds(policy: Policy) -> Policy:
     return replace(policy, network=replace(policy.network, steps=(*earlier, stretched)), head=head)
 
 
-def _general_assumptions(plan: Plan, policy: Policy) -> dict[str, Assumption]:
-    """The guesses that fill the gaps in a plan, whatever its library, by kind."""
+def _general_assumptions(plan: Plan, policy: Policy) -> list[Assumption]:
+    """The guesses that fill the gaps in a plan, whatever its library."""
     assumptions = []
     if plan.custom_forward:
         layers = [part for part in plan.parts if isinstance(part, Dense)]
@@ -210,8 +203,8 @@ def _general_assumptions(plan: Plan, policy: Policy) -> dict[str, Assumption]:
     if plan.head_evidence is None:
         assumptions.append(_NO_HEAD)
     if plan.normalizer_evidence is None:
-        assumptions.append(_NO_NORMALIZER)
-    return {assumption.kind: assumption for assumption in assumptions}
+        assumptions.append(no_normalizer("States reach the network as they are."))
+    return assumptions
 
 
 def possible_skips(widths: Sequence[int]) -> list[tuple[int, int]]:

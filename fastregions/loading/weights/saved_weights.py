@@ -47,7 +47,7 @@ class SavedWeights:
         usual_order: The library's order of a weight's axes, for when the biases don't show it.
         epsilons: The library's epsilon for each kind of norm, where it differs from the usual one.
         taken: The names of the tensors that are accounted for.
-        assumed: What was guessed along the way, by kind.
+        assumed: What was guessed along the way.
     """
 
     tensors: dict[str, NamedTensor]
@@ -57,7 +57,7 @@ class SavedWeights:
     usual_order: str | None = None
     epsilons: dict[str, float] = field(default_factory=dict)
     taken: set[str] = field(default_factory=set, init=False)
-    assumed: dict[str, Assumption] = field(default_factory=dict, init=False)
+    assumed: list[Assumption] = field(default_factory=list, init=False)
 
     @cached_property
     def layers(self) -> dict[str, DenseLayer]:
@@ -76,7 +76,7 @@ class SavedWeights:
         return {layer.name: layer for layer in find_vector_layers(self.tensors)}
 
     def assume(self, assumption: Assumption) -> None:
-        self.assumed[assumption.kind] = assumption
+        self.assumed.append(assumption)
 
     def select_network(self, network: str) -> None:
         """Go on as if the user had given this `--network`."""

@@ -1,3 +1,0 @@
-"""TEMP-ALIAS"""
-
-from .file_formats import *  # noqa: F403
