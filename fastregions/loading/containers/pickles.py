@@ -185,6 +185,3 @@ def resolve_array(value: Any) -> Any:
 
 def read_pickle(data: bytes) -> Any:
     return SafeUnpickler(io.BytesIO(data)).load()
-
-
-plain = resolve_array  # TEMP-ALIAS

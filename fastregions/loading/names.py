@@ -1,3 +1,0 @@
-"""TEMP-ALIAS"""
-
-from .file_names import *  # noqa: F403
