@@ -40,7 +40,7 @@ class Tile(NamedTuple):
     v_step: float
 
 
-class TileBuffers(NamedTuple):
+class LabelBuffers(NamedTuple):
     rows: FourRows
     probes: Array  # like `rows.values`, with two rows and one more for each hinge
     results: Array  # an affine form for each instruction of the surface's program
@@ -69,7 +69,7 @@ def _columns_above(start: float, inverse_step: float, level: float) -> int:
 
 
 @helper
-def _draw_line(buffers: TileBuffers, tile: Tile, line: int) -> None:
+def _draw_line(buffers: LabelBuffers, tile: Tile, line: int) -> None:
     """Note in each row where this line's bit changes, and where its band lies."""
     form = buffers.lines.forms[line]
     error = form[ERROR]
@@ -100,7 +100,7 @@ def _draw_line(buffers: TileBuffers, tile: Tile, line: int) -> None:
 
 @helper
 def _label_queue(
-    network: SteppedNetwork, buffers: TileBuffers, table: PatternTable, bits: Array, n_queued: int
+    network: SteppedNetwork, buffers: LabelBuffers, table: PatternTable, bits: Array, n_queued: int
 ) -> None:
     forward(network, buffers.rows, bits[OPEN])
     for pixel in range(n_queued):
@@ -112,7 +112,7 @@ def _label_queue(
 
 @helper
 def _label_bands(
-    network: SteppedNetwork, buffers: TileBuffers, table: PatternTable, tile: Tile, bits: Array
+    network: SteppedNetwork, buffers: LabelBuffers, table: PatternTable, tile: Tile, bits: Array
 ) -> None:
     """Give each pixel in a band a forward pass, four at a time.
 
@@ -142,7 +142,7 @@ def _label_bands(
 
 @helper
 def _label_of_key(
-    network: SteppedNetwork, buffers: TileBuffers, table: PatternTable, bits: Array, key: int
+    network: SteppedNetwork, buffers: LabelBuffers, table: PatternTable, bits: Array, key: int
 ) -> int:
     entry = buffers.memo[shift_right(key * HASH_MULTIPLIER, 64 - MEMO_BITS)]
     if entry.tile != buffers.tile_number[0] or entry.key != key:
@@ -160,7 +160,7 @@ def _label_of_key(
 
 @helper
 def _write_runs(
-    network: SteppedNetwork, buffers: TileBuffers, table: PatternTable, runs: Runs, tile: Tile, bits: Array
+    network: SteppedNetwork, buffers: LabelBuffers, table: PatternTable, runs: Runs, tile: Tile, bits: Array
 ) -> bool:
     """Add the tile's runs to their rows. Even if they don't fit, it goes on, to leave `flips` all zero."""
     room = len(runs.starts) // (len(runs.offsets) - 1)
@@ -196,7 +196,7 @@ def _write_runs(
 @helper
 def label_tile(
     network: SteppedNetwork,
-    buffers: TileBuffers,
+    buffers: LabelBuffers,
     table: PatternTable,
     runs: Runs,
     tile: Tile,

@@ -19,7 +19,7 @@ from . import affine_bounds, tile_labels
 from .affine_bounds import ACROSS, CENTRE, ERROR, MOST_LINES, OPEN, SET, UP, BoundaryLines
 from .stepped_network import ROWS, FourRows, SteppedNetwork
 from .surface_program import bound_over_tile
-from .tile_labels import TILE_SIDE, Tile, TileBuffers, close_gaps, label_tile
+from .tile_labels import TILE_SIDE, Tile, LabelBuffers, close_gaps, label_tile
 
 _TOP_LEVEL = TILE_SIDE.bit_length() - 1  # A tile of level k is 2 ** k pixels a side.
 _WORTH_SPLITTING = 32.0  # Forward passes at this many pixels cost about as much as bounding four tiles.
@@ -31,7 +31,7 @@ _WAITING_TILE = np.dtype([("column", np.int64), ("row", np.int64), ("level", np.
 class Quadtree(NamedTuple):
     waiting: Array  # a stack of _WAITING_TILE
     bits: Array  # (levels + 1, 2, working words): the OPEN and SET bits of the latest tile at each level
-    buffers: TileBuffers
+    buffers: LabelBuffers
 
 
 def new_quadtree(network: SteppedNetwork) -> Quadtree:
@@ -43,7 +43,7 @@ def new_quadtree(network: SteppedNetwork) -> Quadtree:
     stride = network.units.shape[1] | LANES  # an odd number of cache lines
     n_probes = 2 + network.steps["n_hinges"].max(initial=0)
     values = aligned_zeros((ROWS + n_probes) * stride).reshape(-1, stride)
-    buffers = TileBuffers(
+    buffers = LabelBuffers(
         rows=FourRows(values[:ROWS], np.zeros((ROWS, 3)), np.zeros((ROWS, n_words), np.int64)),
         probes=values[ROWS:],
         results=np.zeros((len(network.program), 4)),
@@ -60,7 +60,7 @@ def new_quadtree(network: SteppedNetwork) -> Quadtree:
 
 
 @helper
-def _bound_tile(network: SteppedNetwork, buffers: TileBuffers, tile: Tile, bits: Array) -> int:
+def _bound_tile(network: SteppedNetwork, buffers: LabelBuffers, tile: Tile, bits: Array) -> int:
     """Settle the `bits` that are the same all over a tile, and return how many stay open."""
     half_u = 0.5 * (tile.width - 1) * tile.u_step
     half_v = 0.5 * (tile.height - 1) * tile.v_step
