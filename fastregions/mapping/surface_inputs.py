@@ -16,7 +16,7 @@ def surface_inputs(policy: Policy, surface: Surface) -> GridInputs:
     std = policy.normalizer.std if policy.normalizer else np.ones(policy.state_dim)
     program = [(NUMBER, U, U, 0.0, -1), (NUMBER, V, V, 0.0, -1)]
 
-    def emit(operation: str, first: int = U, second: int = U, number: float = 0.0, slot: int = -1) -> int:
+    def emit(operation: str, first: int = U, second: int = U, *, number: float = 0.0, slot: int = -1) -> int:
         program.append((OPERATIONS.index(operation), first, second, number, slot))
         return len(program) - 1
 

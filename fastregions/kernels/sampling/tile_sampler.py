@@ -19,7 +19,7 @@ from . import affine_bounds, tile_labels
 from .affine_bounds import ACROSS, CENTRE, ERROR, MOST_LINES, OPEN, SET, UP, BoundaryLines
 from .stepped_network import ROWS, FourRows, SteppedNetwork
 from .surface_program import bound_over_tile
-from .tile_labels import TILE_SIDE, Tile, LabelBuffers, close_gaps, label_tile
+from .tile_labels import TILE_SIDE, LabelBuffers, Tile, close_gaps, label_tile
 
 _TOP_LEVEL = TILE_SIDE.bit_length() - 1  # A tile of level k is 2 ** k pixels a side.
 _WORTH_SPLITTING = 32.0  # Forward passes at this many pixels cost about as much as bounding four tiles.
