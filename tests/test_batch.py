@@ -211,7 +211,7 @@ class Slow(Deadly):
 def test_a_dying_task_spares_its_neighbour_on_a_cluster():
     with local_cluster(n_workers=1, threads_per_worker=2) as cluster:
         reports = dict(run_tasks([Slow(True), Slow(False)], Workers(scheduler=cluster.scheduler_address)))
-    assert reports[Slow(False)].result == 1 and "kills the worker" in reports[Slow(True)].error
+    assert reports[Slow(False)].result == 1 and "worker died" in reports[Slow(True)].error
 
 
 def test_a_scheduler_with_no_workers_is_reported_and_waited_for(caplog, monkeypatch):

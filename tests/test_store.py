@@ -15,9 +15,8 @@ import fastregions as fr
 from fastregions.kernels.raster.deflate_driver import TileDeflater
 from fastregions.kernels.raster.huffman import fit_code
 from fastregions.kernels.raster.row_runs import Runs
-from fastregions.store.chunks import deflate_array
 from fastregions.store.resumable_file import resumable_writer
-from fastregions.store.writer import MapHeader
+from fastregions.store.writer import MapHeader, deflate_array
 
 HERE = Path(__file__).parent
 

@@ -15,9 +15,9 @@ from ..measure.differences import compare
 from ..store.reader import open_maps
 from ..support.atomic import claim
 from ..support.option_tables import OptionTable, option
-from .common_options import check_outputs, force_option, format_option, output_option
+from .common_options import force_option, format_option, output_option
 from .console import progress_bar
-from .figure_options import FIGURE_SUFFIXES, is_vector, labels_option, read_labels, refuse_styling
+from .figure_options import check_figure, is_vector, labels_option, read_labels
 from .terminal_tables import print_rows
 
 _log = logging.getLogger("fastregions")
@@ -36,11 +36,6 @@ class CompareOptions(OptionTable):
     labels: list[str] | None = labels_option()
     force: bool = force_option()
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not self.output:
-            refuse_styling("-o FILE.png", self.labels, self.paper, self.shading, self.axis_labels)
-
 
 def compare_command(
     first: Annotated[Path, typer.Argument(help="A map file.", metavar="A.h5")],
@@ -49,9 +44,9 @@ def compare_command(
 ) -> None:
     """Compare two maps: their statistics, their region sizes and their actions."""
     output = options.output
+    styling = (options.paper, options.shading, options.axis_labels)
+    check_figure(output, "-o FILE.png", [first, second], options.force, options.labels, *styling)
     label_a, label_b = read_labels(options.labels, [first, second])
-    if output:
-        check_outputs([output], [first, second], options.force, FIGURE_SUFFIXES)
     with open_maps(first) as file_a, open_maps(second) as file_b:
         epoch_a, epoch_b = options.epochs or (file_a.epochs[-1], file_b.epochs[-1])
         map_a, map_b = file_a[epoch_a], file_b[epoch_b]

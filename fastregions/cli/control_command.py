@@ -17,11 +17,11 @@ from ..store.reader import MapFile, open_maps
 from ..support.atomic import claim
 from ..support.option_tables import OptionTable, option
 from ..support.progress import Progress, part_of
-from .common_options import MapFileArgument, check_outputs, force_option, format_option, output_option
+from .common_options import MapFileArgument, force_option, format_option, output_option
 from .console import progress_bar
 from .control_report import Report, law_facts, loop_facts, print_report, run_rows
 from .dynamics_options import LoopOptions
-from .figure_options import FIGURE_SUFFIXES, refuse_styling
+from .figure_options import check_figure
 from .terminal_tables import print_rows
 
 _log = logging.getLogger("fastregions")
@@ -38,16 +38,11 @@ class ControlOptions(OptionTable):
     format: str = format_option("JSON holds everything; CSV the run, or the equilibria.")
     force: bool = force_option()
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not self.output:
-            refuse_styling("-o FILE.png", None, self.paper, self.shading, self.axis_labels)
-
 
 def control_command(file: MapFileArgument, options: ControlOptions) -> None:
     """Read a policy as a controller: its exact law and gain; with dynamics, its equilibria and basins."""
-    if options.output:
-        check_outputs([options.output], [file, options.loop.dynamics], options.force, FIGURE_SUFFIXES)
+    styling = (options.paper, options.shading, options.axis_labels)
+    check_figure(options.output, "-o FILE.png", [file, options.loop.dynamics], options.force, None, *styling)
     with open_maps(file) as maps, progress_bar("Analysing") as update:
         dynamics = options.loop.given_dynamics()
         with naming(file):

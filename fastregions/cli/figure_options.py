@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from ..draw.style import FOR_A_PAPER
-from ..errors import SettingsError
 from ..support.option_tables import option
+from .common_options import check_outputs
 from .flags import MisuseError
 
 FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
@@ -32,10 +32,14 @@ def read_labels(given: list[str] | None, files: Sequence[Path], n_panels: int | 
     raise MisuseError(cause, remedy=f"Give one for each, or for each of the {n_panels} panels.")
 
 
-def refuse_styling(figure_flag: str, labels: list[str] | None, *tables: Any) -> None:
-    """For a command that was asked for no figure: refuse labels, and tables that aren't at their defaults."""
-    if labels or any(table != type(table)() for table in tables):
-        raise SettingsError(f"the options for a paper style a figure, but there is none. Give {figure_flag}.")
+def check_figure(
+    path: Path | None, flag: str, inputs: Sequence[Path | None], force: bool, labels: Any, *styling: Any
+) -> None:
+    """Check the path of an optional figure. Without one, refuse any labels or tables that would style it."""
+    if path:
+        check_outputs([path], inputs, force, FIGURE_SUFFIXES)
+    elif labels or any(table != type(table)() for table in styling):
+        raise MisuseError(f"the options for a paper style a figure, but there is none. Give {flag}.")
 
 
 def is_vector(figure: Path) -> bool:

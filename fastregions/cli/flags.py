@@ -55,8 +55,7 @@ def _as_parameter(entry: Field[Any]) -> Parameter:
 
     names = [_flag_name(entry)]
     is_switch = entry.type in (bool, bool | None)
-    negatable = rules.negatable or entry.name == "start_noise"  # TEMP-ALIAS
-    if is_switch and (entry.default is not False or negatable):
+    if is_switch and (entry.default is not False or rules.negatable):
         names = [f"{_flag_name(entry)}/--no-{entry.name.replace('_', '-')}"]
     if rules.short:
         names.append(rules.short)

@@ -9,7 +9,7 @@ import typer
 
 from ..errors import PolicyError
 from ..jobs.job import CheckpointResult, Job
-from ..jobs.map_options import MapOptions
+from ..jobs.map_options import MapOptions, files_named_in
 from ..loading.containers.file_formats import may_be_policy
 from ..loading.file_names import natural_order, run_and_epoch
 from ..loading.load import files_of
@@ -39,13 +39,12 @@ def map_command(
 ) -> None:
     """Map the regions of a policy, or of every epoch of a run, into an HDF5 file."""
     runs = _runs_to_map(sources, options.output)
-    inputs = chain(options.map_options.input_files(), *map(files_of, chain(*runs.values())))
+    map_options = options.map_options
+    inputs = chain(files_named_in(map_options, map_options.load), *map(files_of, chain(*runs.values())))
     check_outputs(list(runs), inputs, options.force)
     for output, checkpoints in runs.items():
         with progress_bar("Mapping") as update:
-            results = Job(checkpoints, output, options.map_options, options.force).run(
-                options.threads, update
-            )
+            results = Job(checkpoints, output, map_options, options.force).run(options.threads, update)
         print_mapped(results)
 
 

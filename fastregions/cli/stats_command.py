@@ -21,9 +21,9 @@ from ..support.atomic import claim
 from ..support.option_tables import OptionTable, option
 from ..support.progress import Progress, part_of
 from ..support.text import Row, printable
-from .common_options import MapFilesArgument, check_outputs, force_option, format_option
+from .common_options import MapFilesArgument, force_option, format_option
 from .console import FailedFiles, progress_bar
-from .figure_options import FIGURE_SUFFIXES, labels_option, read_labels, refuse_styling
+from .figure_options import check_figure, labels_option, read_labels
 from .terminal_tables import Block, print_blocks, print_rows, print_table
 
 _NUMBERS_AT_ONCE = 1 << 19
@@ -51,15 +51,12 @@ class StatsOptions(OptionTable):
             raise SettingsError(
                 "--plot draws the rows per epoch, and --regions and --layers print others. Use one."
             )
-        if not self.plot:
-            refuse_styling("--plot FILE.png", self.labels, self.paper)
 
 
 def stats_command(files: MapFilesArgument, options: StatsOptions) -> None:
     """Print the statistics of map files, a row per epoch or per region."""
+    check_figure(options.plot, "--plot FILE.png", files, options.force, options.labels, options.paper)
     labels = dict(zip(map(str, files), read_labels(options.labels, files))) if options.labels else None
-    if options.plot:
-        check_outputs([options.plot], files, options.force, FIGURE_SUFFIXES)
     failed = FailedFiles()
     rows: list[Row] = []
     with progress_bar("Measuring") as update:

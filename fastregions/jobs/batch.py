@@ -18,7 +18,7 @@ from .discovery import find_runs
 from .earlier_attempts import MapCounts
 from .executors import Workers, run_tasks
 from .job import CheckpointResult, Job
-from .map_options import MapOptions
+from .map_options import MapOptions, files_named_in
 
 SUMMARY_FILE = "summary.csv"
 _COLUMNS = ("source", "epoch", "status", "error", "map_file", *MapCounts._fields)
@@ -75,7 +75,7 @@ def run_batch(
     runs = find_runs(inputs, folder) if inputs else {}
     checkpoints = list(chain(*runs.values()))
     outputs = [folder / name for name in (Path(SUMMARY_FILE), *runs)]
-    refuse_inputs(outputs, options.map_options.input_files() + checkpoints)
+    refuse_inputs(outputs, files_named_in(options.map_options, options.map_options.load) + checkpoints)
     options.map_options.settings()  # This refuses an unreadable trajectory file now, and not in every run.
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)

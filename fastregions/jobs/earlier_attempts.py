@@ -25,16 +25,12 @@ class MapCounts(NamedTuple):
     n_sampled_regions: int
 
 
-class EarlierEpoch(NamedTuple):
-    fingerprint: str
-    counts: MapCounts
-
-
 class EarlierFile(NamedTuple):
     path: Path
     is_finished: bool  # If not, it is a snapshot.
     window: Window
-    epochs: dict[int, EarlierEpoch]
+    fingerprints: dict[int, str]  # by epoch
+    counts: dict[int, MapCounts]
 
 
 def fingerprint(policy: Policy) -> str:
@@ -67,8 +63,8 @@ def starting_point(
     except DataError:  # There is none, or it is damaged.
         return finished
     # A snapshot with any other epochs was left by a command with other checkpoints.
-    kept = set(finished.epochs) if finished else set()
-    if snapshot and kept <= set(snapshot.epochs) <= kept | wanted:
+    kept = set(finished.counts) if finished else set()
+    if snapshot and kept <= set(snapshot.counts) <= kept | wanted:
         return snapshot
     return finished
 
@@ -78,8 +74,9 @@ def _read_earlier(path: Path, settings: dict[str, Any], is_finished: bool) -> Ea
     with open_maps(path) as maps:
         if maps.settings != settings:
             return None
-        epochs = {}
+        earlier = EarlierFile(path, is_finished, maps.window, {}, {})
         for epoch in maps:
             stored = maps[epoch]
-            epochs[epoch] = EarlierEpoch(stored.fingerprint, counts_of(stored))
-        return EarlierFile(path, is_finished, maps.window, epochs)
+            earlier.fingerprints[epoch] = stored.fingerprint
+            earlier.counts[epoch] = counts_of(stored)
+        return earlier

@@ -9,11 +9,12 @@ import sys
 import threading
 import time
 import warnings
+from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -25,8 +26,7 @@ from ..support.option_tables import OptionTable, option
 from ..support.threads import thread_count
 
 _BLAS_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-_DIED = "the worker died twice, perhaps out of memory. Run the command again, with fewer --jobs."
-_KILLS_WORKER = "it kills the worker that runs it, perhaps for lack of memory."
+_DIED = "its worker died twice, the second time with no other task running. It may need more memory."
 _CONNECT_SECONDS = 20
 _QUIET_SECONDS = 2  # After this long without a result, check whether the cluster has any workers.
 _log = logging.getLogger("fastregions")
@@ -56,15 +56,28 @@ class TaskReport(NamedTuple):
 
 
 def run_tasks(tasks: Sequence[AnyTask], workers: Workers) -> Iterator[tuple[AnyTask, TaskReport]]:
-    """Yield each task with its report as it finishes, and log the worker's notices here."""
-    if workers.scheduler:
-        reports = _run_on_dask(tasks, workers.scheduler)
-    else:
-        reports = _run_locally(tasks, thread_count(workers.jobs))
-    for task, report in reports:
-        for level, message in report.notices:
-            _log.log(level, "%s", message)
-        yield task, report
+    """Yield each task with its report as it finishes. A task whose worker dies is tried once more."""
+    with ExitStack() as stack:
+        if workers.scheduler:
+            run = partial(_run_on_dask, client=stack.enter_context(_connect(workers.scheduler)))
+        else:
+            run = partial(_run_locally, cores=thread_count(workers.jobs))
+        suspects = []
+        for task, report in run(tasks):
+            if report is None:
+                suspects.append(task)
+            else:
+                yield task, _with_notices_logged(report)
+        # A task can bring down others, by sharing a Dask worker or using up memory, so retry each alone.
+        for suspect in suspects:
+            for task, report in run([suspect]):
+                yield task, _with_notices_logged(report or TaskReport(error=_DIED))
+
+
+def _with_notices_logged(report: TaskReport) -> TaskReport:
+    for level, message in report.notices:
+        _log.log(level, "%s", message)
+    return report
 
 
 class _NoticeCollector(logging.Handler):
@@ -139,70 +152,51 @@ def _new_worker(threads: int) -> Any:
     return ProcessPoolExecutor(1, initializer=_start_worker, initargs=(os.getpid(),), env=variables)
 
 
-def _run_locally(tasks: Sequence[AnyTask], cores: int) -> Iterator[tuple[AnyTask, TaskReport]]:
-    """With fewer tasks than cores, each gets several threads. One whose worker dies is tried once more."""
+def _run_locally(tasks: Sequence[AnyTask], cores: int) -> Iterator[tuple[AnyTask, TaskReport | None]]:
+    """Yield each task as it ends. Its report is None if its worker died."""
     _quieten_loky()
     n_workers = min(cores, len(tasks))
-    threads = max(1, min(cores, thread_count()) // max(1, n_workers))
-    waiting = list(reversed(range(len(tasks))))  # a stack of the tasks' indices
-    retried = set()
+    threads = max(1, min(cores, thread_count()) // max(1, n_workers))  # Spare cores become threads.
+    waiting = deque(tasks)
     idle = [_new_worker(threads) for _ in range(n_workers)]
-    running: dict[Future[TaskReport], tuple[Any, int]] = {}
+    running: dict[Future[TaskReport], tuple[Any, AnyTask]] = {}
     try:
         while waiting or running:
             while waiting and idle:
                 worker = idle.pop()
-                index = waiting.pop()
                 try:
                     with _interrupts_blocked():
-                        running[worker.submit(_work, tasks[index], threads)] = worker, index
+                        future = worker.submit(_work, waiting[0], threads)
+                        running[future] = worker, waiting.popleft()
                 except RuntimeError:  # The worker died between tasks.
                     idle.append(_new_worker(threads))
-                    waiting.append(index)
             for future in wait(running, return_when=FIRST_COMPLETED).done:
-                worker, index = running.pop(future)
+                worker, task = running.pop(future)
                 died = future.exception() is not None
                 idle.append(_new_worker(threads) if died else worker)
-                if not died:
-                    yield tasks[index], future.result()
-                elif index in retried:
-                    yield tasks[index], TaskReport(error=_DIED)
-                else:
-                    retried.add(index)
-                    waiting.append(index)
+                yield task, None if died else future.result()
     finally:
         for worker in idle + [worker for worker, _ in running.values()]:
             worker.shutdown(kill_workers=bool(running))
 
 
-def _run_on_dask(tasks: Sequence[AnyTask], address: str) -> Iterator[tuple[AnyTask, TaskReport]]:
+def _connect(address: str) -> Any:
     try:
         from distributed import Client  # noqa: PLC0415 (an extra)
     except ImportError:
         raise missing_extra("--scheduler", "dask") from None
     try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except Exception as error:  # Each transport fails in its own way.
         is_tls = address.startswith("tls:")
         remedy = "Give its certificates in Dask's configuration." if is_tls else "Check the address."
         raise SettingsError(
             f"can't reach a Dask scheduler there ({error}).", source=address, remedy=remedy
         ) from None
-    with client:
-        suspects = []
-        for task, report in _dask_reports(client, tasks):
-            if report is None:
-                suspects.append(task)
-            else:
-                yield task, report
-        # Dask blames every task that was on a worker when it died. Run alone, only the culprit dies again.
-        for suspect in suspects:
-            for task, report in _dask_reports(client, [suspect]):
-                yield task, report or TaskReport(error=_KILLS_WORKER)
 
 
-def _dask_reports(client: Any, tasks: Sequence[AnyTask]) -> Iterator[tuple[AnyTask, TaskReport | None]]:
-    """Submit tasks, and yield each as it ends. Its report is None if its worker died."""
+def _run_on_dask(tasks: Sequence[AnyTask], client: Any) -> Iterator[tuple[AnyTask, TaskReport | None]]:
+    """Yield each task as it ends. Its report is None if its worker died."""
     from distributed import KilledWorker  # noqa: PLC0415 (an extra)
 
     ended: SimpleQueue[Any] = SimpleQueue()

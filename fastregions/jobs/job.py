@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from .. import mapping
 from ..errors import FastRegionsError, NotAPolicyError, OtherSettingsError, OutputError, PolicyError, naming
@@ -43,6 +43,7 @@ class CheckpointResult:
     status: Literal["pending", "mapped", "unchanged", "failed"] = "pending"
     epoch: int | None = None  # None if the checkpoint couldn't be loaded
     unit: str = "epoch"
+    fingerprint: str = ""
     map_file: Path | None = None
     counts: MapCounts | None = None
     error: FastRegionsError | None = None
@@ -59,10 +60,7 @@ class CheckpointResult:
         self.error = copy.copy(error)  # A copy has no traceback, which would keep arrays alive.
 
 
-Row = CheckpointResult  # TEMP-ALIAS
-
-
-@dataclass(frozen=True)
+@dataclass
 class Job:
     """The work of mapping `sources` into `output`.
 
@@ -81,38 +79,31 @@ class Job:
 
     def run(self, threads: int | None = None, progress: Progress = unwatched) -> list[CheckpointResult]:
         """Do the work, and return a result for each checkpoint, in the order of their epochs."""
-        with each_notice_once():
-            return _JobRunner(self, thread_count(threads), progress).run()
-
-
-class _EpochSource(NamedTuple):
-    source: Path
-    fingerprint: str
-
-
-class _JobRunner:
-    """The state of a job while it runs."""
-
-    def __init__(self, job: Job, threads: int, progress: Progress) -> None:
-        self._job = job
-        self._options = job.options
-        self._threads = threads
-        self._progress = progress
         self._results: dict[Path, CheckpointResult] = {}
-        self._by_epoch: dict[int, _EpochSource] = {}
+        self._by_epoch: dict[int, CheckpointResult] = {}  # those that were loaded
         self._cache: dict[Path, Policy] = {}
         self._checked: PolicyInfo | None = None  # of the checkpoint that passed --check
-
-    def run(self) -> list[CheckpointResult]:
-        if not self._job.in_batch:
-            refuse_existing(self._job.output, self._job.force)
-        if self._options.load.check is None or self._passes_check():
-            for source in self._job.sources:
-                with self._attempt(source):
-                    self._register(source)
-        if self._by_epoch:
-            with self._attempt_whole_file(), claim(self._job.output):
-                self._update_file()
+        threads = thread_count(threads)
+        if not self.in_batch:
+            refuse_existing(self.output, self.force)
+        with each_notice_once():
+            if self.options.load.check is None or self._passes_check():
+                for source in self.sources:
+                    with self._attempt(source):
+                        self._register(source)
+            try:
+                if self._by_epoch:
+                    with claim(self.output):
+                        self._update_file(threads, progress)
+            except FastRegionsError as error:
+                if not self.in_batch:
+                    raise
+                # A fault in the map file fails each checkpoint that would have been written to it.
+                for result in self._results.values():
+                    if result.status in ("pending", "mapped"):
+                        result.fail(error)
+            finally:
+                self._cache.clear()  # A caller may keep many finished jobs.
         return sorted(self._results.values(), key=lambda result: (result.epoch is None, result.epoch or 0))
 
     @contextmanager
@@ -123,31 +114,19 @@ class _JobRunner:
             with naming(source):
                 yield
         except FastRegionsError as error:
-            if not self._job.in_batch or isinstance(error, OutputError):
+            if not self.in_batch or isinstance(error, OutputError):
                 raise
             result.fail(error)
             if isinstance(error, NotAPolicyError):
                 del self._results[source]
 
-    @contextmanager
-    def _attempt_whole_file(self) -> Iterator[None]:
-        """In a batch, a fault in the map file fails each checkpoint that would have been written to it."""
-        try:
-            yield
-        except FastRegionsError as error:
-            if not self._job.in_batch:
-                raise
-            for result in self._results.values():
-                if result.status in ("pending", "mapped"):
-                    result.fail(error)
-
     def _passes_check(self) -> bool:
         """Run --check. Its examples come from one checkpoint of the run, so try each, from the last."""
-        sources = sorted(self._job.sources, key=lambda path: natural_order(path.name), reverse=True)
+        sources = sorted(self.sources, key=lambda path: natural_order(path.name), reverse=True)
         errors: list[FastRegionsError] = []
         for source in sources:
             try:
-                self._checked = load(source, self._options.load, advise=not errors).info
+                self._checked = load(source, self.options.load, advise=not errors).info
                 _log.info("Checked: %s %s.", source, self._checked.evidence["check"])
                 return True
             except FastRegionsError as error:
@@ -160,7 +139,7 @@ class _JobRunner:
     def _load(self, source: Path) -> Policy:
         """Load a checkpoint. The cache is bounded, so that memory doesn't grow with the length of the run."""
         if source not in self._cache:
-            policy = load(source, replace(self._options.load, check=None))
+            policy = load(source, replace(self.options.load, check=None))
             if self._checked:
                 policy = with_check_of(self._checked, policy)
             if len(self._cache) * max(policy.n_parameters, _LEAST_PARAMETERS) > _CACHED_PARAMETERS:
@@ -173,72 +152,70 @@ class _JobRunner:
         policy = self._load(source)
         announce_assumptions(policy)
         epoch = policy.info.epoch
-        self._results[source].epoch = epoch
-        self._results[source].unit = policy.info.unit
+        result = self._results[source]
+        result.epoch = epoch
+        result.unit = policy.info.unit
         if epoch in self._by_epoch:
             raise PolicyError(
                 f"it is epoch {epoch}, and so is {self._by_epoch[epoch].source}. A map file holds one run: "
                 "put step numbers in the names, or use `fastregions batch` for separate policies."
             )
-        self._by_epoch[epoch] = _EpochSource(source, fingerprint(policy))
+        result.fingerprint = fingerprint(policy)
+        self._by_epoch[epoch] = result
 
-    def _update_file(self) -> None:
-        job = self._job
-        refuse_existing(job.output, job.force or job.in_batch)
-        settings = self._options.settings(same_window=job.shared_window is not None)
-        earlier = starting_point(job.output, settings, self._by_epoch.keys(), job.force)
-        if earlier and job.shared_window not in (None, earlier.window):
+    def _update_file(self, threads: int, progress: Progress) -> None:
+        refuse_existing(self.output, self.force or self.in_batch)
+        settings = self.options.settings(same_window=self.shared_window is not None)
+        earlier = starting_point(self.output, settings, self._by_epoch.keys(), self.force)
+        if earlier and self.shared_window not in (None, earlier.window):
             if earlier.is_finished:
                 raise OtherSettingsError(
-                    "it has another window than the rest.", source=job.output, remedy=USE_FORCE
+                    "it has another window than the rest.", source=self.output, remedy=USE_FORCE
                 )
             earlier = None
         pending = self._reuse_epochs(earlier) if earlier else sorted(self._by_epoch)
-        if earlier and earlier.epochs.keys() <= set(pending):
+        if earlier and earlier.counts.keys() <= set(pending):
             earlier = None  # All its epochs are replaced, so its window needn't be kept either.
         if earlier and earlier.is_finished and not pending:
-            snapshot_of(job.output).unlink(missing_ok=True)
+            snapshot_of(self.output).unlink(missing_ok=True)
             return
         window = earlier.window if earlier else self._choose_window()
         if window is None:
             return
-        header = MapHeader(window, self._options.size, json.dumps(settings))
-        with resumable_writer(job.output, header, earlier.path if earlier else None) as writer:
+        header = MapHeader(window, self.options.size, json.dumps(settings))
+        with resumable_writer(self.output, header, earlier.path if earlier else None) as writer:
             for done, epoch in enumerate(pending):
                 source = self._by_epoch[epoch].source
                 with self._attempt(source):
-                    self._map(source, window, writer, part_of(self._progress, done, len(pending)))
+                    self._map(source, window, writer, threads, part_of(progress, done, len(pending)))
                 writer.drop_unfinished()
 
     def _reuse_epochs(self, earlier: EarlierFile) -> list[int]:
         """Take the results of unchanged checkpoints from the earlier file, and return the other epochs."""
         pending = []
-        for epoch, checkpoint in sorted(self._by_epoch.items()):
-            stored = earlier.epochs.get(epoch)
-            if stored and stored.fingerprint == checkpoint.fingerprint:
-                result = self._results[checkpoint.source]
-                result.succeed(
-                    "unchanged" if earlier.is_finished else "mapped", self._job.output, stored.counts
-                )
+        status: Literal["mapped", "unchanged"] = "unchanged" if earlier.is_finished else "mapped"
+        for epoch, result in sorted(self._by_epoch.items()):
+            if earlier.fingerprints.get(epoch) == result.fingerprint:
+                result.succeed(status, self.output, earlier.counts[epoch])
             else:
                 pending.append(epoch)
         return pending
 
     def _choose_window(self) -> Window | None:
         """The window of the last checkpoint that has one, since a run's normaliser is best at its end."""
-        if self._job.shared_window:
-            return self._job.shared_window
+        if self.shared_window:
+            return self.shared_window
         for epoch in sorted(self._by_epoch, reverse=True):
             source = self._by_epoch[epoch].source
             with self._attempt(source):
-                return self._options.window_for(self._load(source))
+                return self.options.window_for(self._load(source))
         return None
 
-    def _map(self, source: Path, window: Window, writer: MapWriter, progress: Progress) -> None:
+    def _map(self, source: Path, window: Window, writer: MapWriter, threads: int, progress: Progress) -> None:
         """Map one checkpoint. Its grid is written a band at a time, and is never whole in memory."""
-        options = self._options
+        options = self.options
         loaded = self._load(source)
-        if self._job.shared_window and n_dimensions(window) != loaded.state_dim:
+        if self.shared_window and n_dimensions(window) != loaded.state_dim:
             raise PolicyError(
                 f"its states have {loaded.state_dim} dimensions, and the shared window's "
                 f"{n_dimensions(window)}. Map each task in a batch of its own."
@@ -247,7 +224,7 @@ class _JobRunner:
         policy = options.with_env_and_names(loaded)
         trajectories = options.episodes_of(policy)
         partition = mapping.partition(
-            policy, window, options.size, method, self._threads, options.max_regions, part_of(progress, 0, 2)
+            policy, window, options.size, method, threads, options.max_regions, part_of(progress, 0, 2)
         )
         region_map = partition.as_map(policy, window)
         region_map.trajectories = trajectories
@@ -255,7 +232,7 @@ class _JobRunner:
         def bands() -> Iterator[Band]:
             if options.size:
                 _, height = options.size
-                for first_row, chunks in partition.deflated_bands(self._threads, region_map.pixel_counts):
+                for first_row, chunks in partition.deflated_bands(threads, region_map.pixel_counts):
                     yield first_row, chunks
                     part_of(progress, 1, 2)(first_row / height)
 
@@ -263,4 +240,4 @@ class _JobRunner:
         if loaded.info.epoch == max(self._by_epoch):
             options.advise_on_slice(region_map)
         progress(1.0)
-        self._results[source].succeed("mapped", self._job.output, counts_of(region_map))
+        self._results[source].succeed("mapped", self.output, counts_of(region_map))

@@ -99,9 +99,6 @@ class MapOptions(EpisodeOptions):
             plain["same_window"] = True
         return plain
 
-    def input_files(self) -> list[Path]:
-        return files_named_in(self, self.load)
-
     def window_for(self, policy: Policy) -> Window:
         """Choose a policy's window, and tell the user about the parts that they didn't give."""
         window, note = self.window_and_note(policy)

@@ -17,10 +17,9 @@ from ..mapping.request import Resolution, choose_method
 from ..policy.policy import Policy
 from ..regions.region_map import RegionMap
 from ..space.window import Window
-from ..store.chunks import deflate_array
 from ..store.growing_file import GrowingFile
 from ..store.reader import open_maps
-from ..store.writer import MapHeader
+from ..store.writer import MapHeader, deflate_array
 from ..support.atomic import claim, refuse_existing
 from ..support.option_tables import checked_number, fill_table
 from ..support.threads import thread_count

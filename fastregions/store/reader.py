@@ -28,8 +28,6 @@ from .array_checks import check_patterns, check_pixel_counts, check_polygons, re
 
 # These are what h5py, our checks and the constructors of policies and windows raise for a damaged file.
 _DAMAGE = (OSError, KeyError, RuntimeError, ValueError, TypeError, PolicyError, SettingsError)
-_INTEGER_ATTRIBUTES = ("epoch", "n_bits", "n_regions", "n_sampled_regions")
-_TEXT_ATTRIBUTES = ("method", "cell_kind", "source", "source_sha256", "fingerprint")
 _METHODS_AND_CELL_KINDS = (("exact", "linear"), ("sample", "linear"), ("sample", "sign"))
 
 
@@ -224,6 +222,12 @@ class StoredLabels:
 class StoredMap(RegionMap):
     """A RegionMap whose arrays stay in the file until they are used."""
 
+    # RegionMap computes these from the policy and the arrays. Here they are read from the attributes.
+    epoch: int = 0
+    n_bits: int = 0
+    n_sampled_regions: int = 0
+    cell_kind: str = ""
+
     def __init__(self, file: _OpenFile, key: str, window: Window, resolution: tuple[int, int] | None) -> None:
         self._file = file
         self._key = key
@@ -232,10 +236,15 @@ class StoredMap(RegionMap):
         with file.reading(key):
             self._group = file.root[key]
             stored = self._group.attrs
-            self._attributes: dict[str, Any] = {name: _integer(stored, name) for name in _INTEGER_ATTRIBUTES}
-            self._attributes |= {name: _text(stored, name) for name in _TEXT_ATTRIBUTES}
-            self.method = self._attributes["method"]
-            self.n_regions = self._attributes["n_regions"]
+            self.epoch = _integer(stored, "epoch")
+            self.n_bits = _integer(stored, "n_bits")
+            self.n_regions = _integer(stored, "n_regions")
+            self.n_sampled_regions = _integer(stored, "n_sampled_regions")
+            self.method = _text(stored, "method")
+            self.cell_kind = _text(stored, "cell_kind")
+            self.fingerprint = _text(stored, "fingerprint")  # Resuming compares it with the checkpoint's.
+            self._source = _text(stored, "source")
+            self._sha256 = _text(stored, "source_sha256")
             self._check_attributes()
 
     def _check_attributes(self) -> None:
@@ -249,27 +258,6 @@ class StoredMap(RegionMap):
         counts_fit = self.n_regions > 0 and 0 <= self.n_sampled_regions <= self.n_regions
         require(counts_fit, "its counts are impossible")
         self._dataset("patterns", "u", (self.n_regions, math.ceil(self.n_bits / 8)))
-
-    @property
-    def epoch(self) -> int:
-        return int(self._attributes["epoch"])
-
-    @property
-    def n_bits(self) -> int:
-        return int(self._attributes["n_bits"])
-
-    @property
-    def cell_kind(self) -> str:
-        return str(self._attributes["cell_kind"])
-
-    @property
-    def n_sampled_regions(self) -> int:
-        return int(self._attributes["n_sampled_regions"])
-
-    @property
-    def fingerprint(self) -> str:
-        """A hash of the checkpoint and its normaliser, by which resuming tells whether they changed."""
-        return str(self._attributes["fingerprint"])
 
     def _dataset(self, name: str, kinds: str, shape: tuple[int | None, ...] | None = None) -> Any:
         """A dataset that is checked but not yet read, so that a false shape can't exhaust memory.
@@ -346,7 +334,4 @@ class StoredMap(RegionMap):
             require_fit(self.window, policy.state_dim)
             fits = policy.n_bits == self.n_bits and policy.piecewise_linear == (self.cell_kind == "linear")
             require(fits, "it isn't the network that the patterns are of")
-        info = replace(
-            policy.info, source=self._attributes["source"], sha256=self._attributes["source_sha256"]
-        )
-        return replace(policy, info=info)
+        return replace(policy, info=replace(policy.info, source=self._source, sha256=self._sha256))

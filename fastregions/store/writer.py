@@ -9,20 +9,21 @@ from contextlib import contextmanager, suppress
 from dataclasses import fields, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from isal import isal_zlib
 
 from ..errors import SettingsError
 from ..policy.record import to_record
 from ..regions.region_map import RegionMap
 from ..space.window import Window, pixel_centres
 from ..support.arrays import CHUNK, Band
+from ..support.arrays import bands as row_bands
 from ..support.atomic import beside, claim, refuse_existing, replacing, uninterrupted, writing
-from ..support.threads import thread_count
+from ..support.threads import map_in_order, thread_count
 from ..version import __version__
 from . import hdf5
-from .chunks import deflate_array
 
 _POLYGON_ARRAYS = ("vertices", "offsets", "areas")
 _TRAJECTORY_ARRAYS = ("states", "offsets", "actions", "rewards", "deterministic")
@@ -196,6 +197,24 @@ def _write_tables(group: hdf5.Hdf5Group, region_map: RegionMap, fingerprint: str
         part = getattr(region_map, name)
         if part is not None:
             hdf5.add_arrays(hdf5.add_group(group, name), {key: getattr(part, key) for key in array_names})
+
+
+def deflate_array(labels: Any, threads: int) -> Iterator[Band]:
+    """Compress a finished label grid, from memory or another file, into HDF5's chunks, a band at a time."""
+    height, width = labels.shape
+
+    def deflate_band(rows: tuple[int, int]) -> Band:
+        first, stop = rows
+        # HDF5 stores whole chunks even at the grid's edge, and ignores what lies beyond it.
+        tile = np.zeros((min(CHUNK, height), min(CHUNK, width)), labels.dtype)
+        chunks = []
+        for column in range(0, width, CHUNK):
+            part = labels[first:stop, column : column + CHUNK]
+            tile[: part.shape[0], : part.shape[1]] = part
+            chunks.append(isal_zlib.compress(tile.data, 1))
+        return first, chunks
+
+    return map_in_order(deflate_band, row_bands(height, CHUNK), threads)
 
 
 def save_maps(
