@@ -47,13 +47,10 @@ def _translated(formula: Formula | None, signature: str, operands: list[str]) ->
     if formula is None:
         return "null"
     # Most of NumPy's functions are in Math under the same name, or with "a" for "arc", as in Math.atan.
-    m = SimpleNamespace(
-        **{name: _operation(f"Math.{name.replace('arc', 'a')}({{}})") for name in vars(NUMPY)}
-    )
-    m.erfc = _operation("erfc({})")
-    m.minimum = _operation("Math.min({}, {})")
-    m.maximum = _operation("Math.max({}, {})")
-    m.if_positive = _operation("({} > 0 ? {} : {})")
+    templates = {name: "Math." + name.replace("arc", "a") + "({})" for name in vars(NUMPY)}
+    templates |= {"minimum": "Math.min({}, {})", "maximum": "Math.max({}, {})"}
+    templates |= {"erfc": "erfc({})", "if_positive": "({} > 0 ? {} : {})"}
+    m = SimpleNamespace(**{name: _operation(template) for name, template in templates.items()})
     return f"({signature}) => {formula(m, *map(_JavaScript, operands))}"
 
 
