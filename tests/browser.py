@@ -90,7 +90,7 @@ class Page:
     def until(self, condition):
         self.run(UNTIL % condition)
 
-    def settle(self):
+    def set_field(self):
         """Waits until the page is fully drawn, and checks that nothing went wrong in it."""
         self.until("document.body.getAttribute('aria-busy') === 'false' || globalThis.faults?.length")
         assert self.run("() => faults") == []
@@ -105,12 +105,12 @@ class Page:
             self.size = size
         self.driver.get(f"{path.as_uri()}#{view}" if view else path.as_uri())
         self.run(WATCH_FOR_FAULTS)
-        return self.settle() if wait else self
+        return self.set_field() if wait else self
 
     def reload(self):
         self.driver.refresh()
         self.run(WATCH_FOR_FAULTS)
-        return self.settle()
+        return self.set_field()
 
     def find(self, selector):
         return self.driver.find_element("css selector", selector)
@@ -134,20 +134,20 @@ class Page:
 
     def click(self, selector):
         self.find(selector).click()
-        return self.settle()
+        return self.set_field()
 
     def choose(self, selector, words):
         from selenium.webdriver.support.select import Select
 
         (option,) = [text for text in self.texts(f"{selector} option") if re.search(words, text)]
         Select(self.find(selector)).select_by_visible_text(option)
-        return self.settle()
+        return self.set_field()
 
     def slide(self, selector, value):
         script = """(css, value) => Object.assign(document.querySelector(css), { value })
           .dispatchEvent(new Event("input"))"""
         self.run(script, selector, value)
-        return self.settle()
+        return self.set_field()
 
     def actions(self):
         from selenium.webdriver import ActionChains
@@ -161,7 +161,7 @@ class Page:
             self.actions().key_down(Keys.SHIFT).send_keys(getattr(Keys, key)).key_up(Keys.SHIFT).perform()
         else:
             self.actions().send_keys(getattr(Keys, key)).perform()
-        return self.settle()
+        return self.set_field()
 
     def pixel(self, across, down, canvas="#map"):
         left, top, right, bottom = self.boxes(canvas)[0]
@@ -178,7 +178,7 @@ class Page:
 
     def pin(self, across, down, canvas="#map"):
         self.moved_to(self.pixel(across, down, canvas)).click().perform()
-        return self.settle().readout()
+        return self.set_field().readout()
 
     def zoom(self, across, down, amount):
         self.hover(across, down)
@@ -187,13 +187,13 @@ class Page:
         before = self.run("() => location.hash")
         chain.perform()
         self.until(f"location.hash !== '{before}'")
-        return self.settle()
+        return self.set_field()
 
     def drag(self, start, pixel):
         chain = self.moved_to(self.pixel(*start)).click_and_hold()
         chain.w3c_actions.pointer_action.move_to_location(*pixel)
         chain.release().perform()
-        return self.settle()
+        return self.set_field()
 
     def readout(self):
         return dict(zip(self.texts("#readout dt"), self.texts("#readout dd")))

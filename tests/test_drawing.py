@@ -98,7 +98,11 @@ def test_overlays():
 
 def test_a_head_added_to_the_table_is_drawn(monkeypatch):
     softsign = HeadKind(
-        "rescale", lambda m, z: z / (1 + abs(z)), slope=lambda m, z: (1 + abs(z)) ** -2, saturates_at=99
+        "rescale",
+        lambda m, z: z / (1 + abs(z)),
+        "{0} / (1 + abs({0}))",
+        slope=lambda m, z: (1 + abs(z)) ** -2,
+        saturates_at=99,
     )
     monkeypatch.setitem(HEAD_KINDS, "softsign", softsign)
     policy = lines_policy([(0, 66, 0)], head=fr.Head("softsign", 0, 1, log_std=[0]))

@@ -357,7 +357,7 @@ def test_a_slow_drift_is_still_moving_and_a_tie_is_told(caplog):
 
 
 def test_a_new_head_needs_only_its_entry_in_the_table(monkeypatch):
-    softsign = HeadKind("rescale", formula=lambda m, z: z / (1 + abs(z)), saturates_at=99.0)
+    softsign = HeadKind("rescale", lambda m, z: z / (1 + abs(z)), "{0} / (1 + abs({0}))", saturates_at=99.0)
     monkeypatch.setitem(HEAD_KINDS, "softsign", softsign)
     policy = linear([198, 0], head="softsign")  # within 1% of a limit where |x| is over a half
     law = fr.control_law(fr.map_regions(policy, SQUARE, None))

@@ -13,7 +13,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import fastregions as fr
-from fastregions.policy.activations import KINDS
+from fastregions.policy.activations import KINDS, ActivationKind
 from fastregions.policy.head import Head
 from fastregions.policy.head_kinds import HEAD_KINDS, HeadKind
 
@@ -168,7 +168,24 @@ def test_units_with_two_kinks_are_dead_where_saturated():
 
 def test_a_new_head_plays_the_point_mass_by_its_own_formula(monkeypatch):
     """The compiled loop knows only clip and tanh, so any other head must play in Gymnasium."""
-    monkeypatch.setitem(HEAD_KINDS, "half tanh", HeadKind("rescale", lambda m, z: 0.5 * m.tanh(z)))
+    monkeypatch.setitem(
+        HEAD_KINDS, "half tanh", HeadKind("rescale", lambda m, z: 0.5 * m.tanh(z), "0.5 * tanh({0})")
+    )
     policy = random_policy([4], head=Head("half tanh", -1, 1, log_std=[0.0]))
     episode = fr.rollout(policy, "fastregions/PointMass-v0", episodes=0)
     np.testing.assert_allclose(episode.actions, 0.5 * np.tanh(policy.output(episode.states)), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        lambda: ActivationKind(KINDS["tanh"].value),
+        lambda: ActivationKind(KINDS["tanh"].value, slope=KINDS["tanh"].slope),
+        lambda: ActivationKind(KINDS["tanh"].value, bends=KINDS["tanh"].bends),
+        lambda: HeadKind("rescale", KINDS["tanh"].value),
+        lambda: HeadKind("clip", KINDS["tanh"].value, "tanh({0})"),
+    ],
+)
+def test_an_incomplete_entry_of_a_table_is_refused(entry):
+    with pytest.raises(TypeError, match="needs"):
+        entry()

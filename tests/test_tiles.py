@@ -62,7 +62,7 @@ def test_every_activation_saturated_or_not(name, hidden, seed, size, scale):
 def test_an_activation_may_have_any_number_of_hinges(scale, monkeypatch):
     """ELU's formula stays as it was compiled, and its one true kink becomes the last of three hinges."""
     hinges = [Hinge(at=50.0), Hinge(side=-1.0, at=-0.5), Hinge()]
-    monkeypatch.setitem(KINDS, "elu", KINDS["elu"]._replace(hinges=lambda alpha: hinges))
+    monkeypatch.setitem(KINDS, "elu", replace(KINDS["elu"], hinges=lambda alpha: hinges))
     m = check_pixels(scaled_policy([9, 11, 5], 0, "elu:3", scale), SQUARE, (200, 150))
     assert m.policy.n_bits == 3 * 25
 

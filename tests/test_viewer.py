@@ -70,7 +70,7 @@ def test_slider_zoom_pan_hover_and_play(page, run_page, maps):
     page.find("#play").click()
     page.until("document.getElementById('status').textContent.startsWith('epoch 4')")
     page.until("document.getElementById('play').textContent === 'Play'")
-    page.settle()
+    page.set_field()
 
 
 def test_names_stay_text(page, tmp_path):
@@ -98,7 +98,7 @@ def test_it_works_in_a_notebooks_frame(page, maps, tmp_path):
     page.open(notebook, wait=False)
     page.driver.switch_to.frame(0)
     page.run(WATCH_FOR_FAULTS)
-    assert page.settle().slide("#epoch", 2).text("#status") == f"epoch 2: {maps[2].n_regions} regions"
+    assert page.set_field().slide("#epoch", 2).text("#status") == f"epoch 2: {maps[2].n_regions} regions"
     shown = page.readout()
     assert int(shown["region"]) == maps[2].locate([numbers(shown["state"])])[0]
 
@@ -106,7 +106,7 @@ def test_it_works_in_a_notebooks_frame(page, maps, tmp_path):
 def test_double_click_resets_the_zoom_and_keeps_the_pin(page, run_page):
     whole = page.open(run_page).texts(".axes text")
     page.open(run_page, "x=0,10&y=1,5&pin=3,4").moved_to(page.pixel(0.8, 0.8)).double_click().perform()
-    assert page.settle().texts(".axes text") == whole
+    assert page.set_field().texts(".axes text") == whole
     np.testing.assert_allclose(numbers(page.readout()["state"]), [3, 4])
 
 
@@ -296,7 +296,7 @@ def test_curves_are_on_an_axis_of_epochs(page, tmp_path):
     np.testing.assert_allclose((across - across[0]) / np.ptp(across), [0, 0.01, 0.02, 0.03, 1])
     assert page.texts("#curves .x") == ["0", "50", "100"] and page.texts("#curves .name") == ["epoch"]
     page.moved_to(page.pixel(0.4, 0.4, "#curves svg")).click().perform()
-    assert page.settle().text("#status").startswith("epoch 3:")
+    assert page.set_field().text("#status").startswith("epoch 3:")
 
 
 def test_flags_set_what_is_first_shown(page, tmp_path):

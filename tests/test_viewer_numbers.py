@@ -13,7 +13,7 @@ from test_load_graphs import MODULES, STATES
 
 import fastregions as fr
 from fastregions.measure.slopes import curvature, local_gain
-from fastregions.policy.activations import KINDS, Activation, ActivationKind
+from fastregions.policy.activations import KINDS, Activation, ActivationKind, Bends
 from fastregions.policy.head import action_slopes
 from fastregions.policy.head_kinds import HEAD_KINDS, HeadKind
 from fastregions.space.expressions import FUNCTIONS
@@ -124,6 +124,9 @@ def test_a_new_activation_needs_no_javascript(page, tmp_path, monkeypatch):
         lambda m, z, height, rate, tilt: height * m.tanh(rate * z) + tilt * z,
         lambda m, z, height, rate, tilt: height * rate * (1.0 - m.tanh(rate * z) ** 2) + tilt,
         defaults=(2.0, 0.5, 0.1),
+        bends=lambda height, rate, tilt: Bends(
+            abs(height) * rate**2, 2 * abs(height * rate**3), kinked=False
+        ),
     )
     monkeypatch.setitem(KINDS, "wave", wave)
     page.open(viewer_of(tmp_path, m))

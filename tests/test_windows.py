@@ -15,6 +15,8 @@ import fastregions as fr
 from fastregions.episodes.known_environments import ENVIRONMENTS
 from fastregions.measure.slopes import curvature, local_gain
 from fastregions.space.window import in_unit_square, lies_on, projected_path
+from fastregions.space.window_choice import choose_window
+from fastregions.space.window_request import WindowRequest
 
 PHASE = fr.Window((-np.pi, np.pi), (-8, 8), observe=["cos(x)", "sin(x)", "y"])
 RELU = ["--activation", "relu", "--resolution", 48]
@@ -262,3 +264,11 @@ def test_transitions_of_a_smooth_network_match_dense_sampling(activation, seed):
 def test_boundaries_that_coincide_are_one_transition():
     policy = fr.Policy.from_layers(random_layers([6, 6], bias=0), "tanh")
     assert fr.trajectory_measures(policy, [[-1, -0.5], [1, 0.5]])["transitions"] == 1
+
+
+def test_the_note_says_when_axes_are_held_as_in_the_checkpoints_window():
+    policy = random_policy([4], inputs=3)
+    saved = fr.Window((-1, 1), (-1, 1), at=[0.0, 0.0, 0.7])
+    policy = replace(policy, info=replace(policy.info, window=saved))
+    window, note = choose_window(policy, WindowRequest(x=(0, 1), y=(0, 1)))
+    assert window.at[2] == 0.7 and "held as in the checkpoint's own window" in note

@@ -50,7 +50,7 @@ class LoopOptions(DynamicsOptions):
         "The state to follow over a run.",
         panel=LOOP_PANEL,
         metavar="V,V,...",
-        typed=str,
+        flag_type=str,
         parse=parse_numbers,
     )
     target: tuple[float, float, float, float] | None = option(

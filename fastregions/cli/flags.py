@@ -49,7 +49,7 @@ def _flag_name(entry: Field[Any]) -> str:
 
 def _as_parameter(entry: Field[Any]) -> Parameter:
     rules: Option = entry.metadata["option"]
-    kind: Any = rules.typed or entry.type
+    kind: Any = rules.flag_type or entry.type
     if rules.choices:
         kind = _make_enum(entry.name, {choice: choice for choice in rules.choices})
 

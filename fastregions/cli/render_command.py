@@ -51,7 +51,7 @@ class RenderOptions(OptionTable):
         None,
         "One or more; by default the last, or all for GIF, MP4 and HTML.",
         metavar="N,N,...",
-        typed=list[str],
+        flag_type=list[str],
         parse=_parse_epochs,
     )
     layers: bool = option(False, "The partition after each layer, side by side.")

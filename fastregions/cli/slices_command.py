@@ -44,7 +44,7 @@ class SlicesOptions(OptionTable):
         "visited",
         "The state that all pass through.",
         metavar="V,V,...|visited|STEP",
-        typed=str,
+        flag_type=str,
         parse=parse_at,
     )
     color: str = option("action", "What the colours show.", choices=tuple(MODES))

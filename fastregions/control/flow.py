@@ -45,6 +45,7 @@ class Flow:
         """Whether the discrete actions that are chosen within `reach` of a point hold the state there.
 
         Their moves must be able to cancel out, and at least one must lead to where another action is chosen.
+        `slack` is how many radians the moves may be short of cancelling.
         """
         choices = np.unique(self.actions(point + reach * RING), axis=0)
         if len(choices) < 2:

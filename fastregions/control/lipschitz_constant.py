@@ -53,8 +53,8 @@ def lipschitz(
 ) -> float:
     """The most that the deterministic action changes for a change of state, in a window or a box.
 
-    It is exact, with one exception. For several actions under a tanh head, in norm 1 or 2, it is an upper
-    bound, and a warning says so.
+    It is exact, with one exception. For several actions under a squashing head such as tanh, in norm 1 or 2,
+    it is an upper bound, and a warning says so.
 
     Args:
         policy: A piecewise-linear policy with continuous actions.
@@ -79,7 +79,7 @@ def _require_slope(policy: Policy, norm: Any) -> None:
     if isinstance(norm, bool) or norm not in (1, 2, np.inf):
         raise SettingsError(f"norm must be 1, 2 or np.inf, not {norm!r}.")
     if policy.head.rule.slope is None:
-        reason = "jumps" if policy.head.discrete else "depends on several outputs"
+        reason = "jumps" if policy.head.discrete else "has no slope by a single output"
         raise PolicyError(
             f"the action of its {policy.head.kind} head {reason}, so it has no exact Lipschitz constant. "
             "For that of its output, use dataclasses.replace(policy, head=Head())."
@@ -89,7 +89,7 @@ def _require_slope(policy: Policy, norm: Any) -> None:
 def _warn_if_bound(found: Lipschitz) -> Lipschitz:
     if found.is_bound:
         _log.warning(
-            "Several actions pass through tanh, so %.6g is an upper bound on the Lipschitz constant.", found
+            "Several actions are squashed, so %.6g is an upper bound on the Lipschitz constant.", found
         )
     return found
 

@@ -85,7 +85,8 @@ class ClosedLoop:
         if not self.exact:
             raise PolicyError(
                 "reachable sets need a piecewise-affine loop: matrices or a ReLU network as the dynamics, a "
-                "piecewise-linear policy without tanh, and a flat window. Use `simulate` for any other."
+                "piecewise-linear policy whose head doesn't squash, and a flat window. "
+                "Use `simulate` for any other."
             )
         steps = checked_number("steps", steps, 0, MAX_STEPS)
         return states_reaching(self._stepper, self.window, corners, steps, self._threads, progress)

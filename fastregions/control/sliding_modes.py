@@ -22,9 +22,12 @@ NEAR = 1e-9  # Points this close are the same.
 ACROSS = 1e-7  # a step to the other side of a boundary
 
 
-def sliding_shapes(stepper: Stepper, flow: Flow, stepped: Subdivision) -> Iterator[Array]:
-    """The points and segments of decision boundaries at which the actions on their sides cancel out."""
-    pieces, choices = stepped.pieces, stepped.cases
+def sliding_shapes(stepper: Stepper, flow: Flow, first_step: Subdivision) -> Iterator[Array]:
+    """The points and segments of decision boundaries at which the actions on their sides cancel out.
+
+    Each is given by its one or two corners. `first_step` is the window, as one step of the loop cuts it.
+    """
+    pieces, choices = first_step.pieces, first_step.cases
     if flow.dynamics.network:
         # Cut further, until the move under every action is affine on each piece.
         states = square_piece(square_plane(flow.window)).values
@@ -41,11 +44,11 @@ def sliding_shapes(stepper: Stepper, flow: Flow, stepped: Subdivision) -> Iterat
         ends = np.array([starts[edge], starts[edge] + sides[edge]])
         inner_moves = flow.moves_under(_in_unit_square(ends), np.tile(inside[edge], (2, 1)))
         outer_moves = flow.moves_under(_in_unit_square(ends), np.tile(outside[edge], (2, 1)))
-        spans = _parallel_spans(inner_moves, outer_moves, outward[edge])
+        places = _where_parallel(inner_moves, outer_moves, outward[edge])
         # A corner is always tried, since three actions may balance there.
-        for shares in [*spans, [0.0]]:
+        for shares in [*places, [0.0]]:
             shape = ends[0] + np.outer(shares, ends[1] - ends[0])
-            if flow.slides_at(_in_unit_square(shape.mean(axis=0)), ACROSS / 2, ACROSS):
+            if flow.slides_at(_in_unit_square(shape.mean(axis=0)), reach=ACROSS / 2, slack=ACROSS):
                 yield shape
 
 
@@ -53,7 +56,7 @@ def _in_unit_square(points: Array) -> Array:
     return np.asarray((points + 1) / 2)
 
 
-def _parallel_spans(inner_moves: Array, outer_moves: Array, outward: Array) -> list[list[float]]:
+def _where_parallel(inner_moves: Array, outer_moves: Array, outward: Array) -> list[list[float]]:
     """Where on an edge two moves, each given at its two ends, are parallel.
 
     Returns shares of the edge's length: one for each point, or two for each segment.

@@ -18,7 +18,7 @@ _MOST_OUTLINED = 200_000  # regions in view, unless the output is a vector file
 _MOST_EDGE_PIXELS = 700  # along each side, when the lines follow pixels
 _INK = 0.12  # the share of the picture that plain lines may cover
 _CROWDING_BINS = 32  # along each side
-_SHADES = 4  # steps of opacity in each halving
+_SHADES = 4  # distinct opacities between 1 and 1/2, between 1/2 and 1/4, and so on
 
 
 def draw_boundaries(ax: Axes, region_map: RegionMap, view: Window, by_layer: bool, vector: bool) -> None:
@@ -81,7 +81,7 @@ def _width_and_opacities(ax: Axes, segments: Array, by_layer: bool) -> tuple[flo
     lengths = np.linalg.norm(np.diff(segments.clip(0, 1), axis=1), axis=2)[:, 0]
     width = min(widest, most_ink * side_in_points / max(lengths.sum(), 1))
 
-    # Lines fade in any bin where they would still cover more than twice that share.
+    # Lines fade in any bin where they would still cover more than twice `most_ink`.
     columns, rows = (segments.mean(axis=1) * _CROWDING_BINS).astype(int).clip(0, _CROWDING_BINS - 1).T
     bins = columns * _CROWDING_BINS + rows
     length_in_bin = np.bincount(bins, np.minimum(lengths, 1 / _CROWDING_BINS))
@@ -96,7 +96,9 @@ def _layers_between(region_map: RegionMap, pairs: Array) -> Array:
     differences = region_map.patterns[pairs[:, 0]] ^ region_map.patterns[pairs[:, 1]]
     bit_ranges = list(region_map.policy.network.bit_ranges.values())
     depth = len(region_map.policy.hidden)
-    evaluation_order = [*range(depth, len(bit_ranges)), *range(depth)]  # The input clip, if any, runs first.
+    evaluation_order = list(range(depth))
+    if region_map.policy.input_clip:  # It is numbered last, but it runs first.
+        evaluation_order.insert(0, depth)
     layers = np.zeros(len(pairs), int)
     for layer in reversed(evaluation_order):  # so that earlier layers overwrite later ones
         mask = np.zeros(region_map.n_bits, bool)

@@ -44,7 +44,7 @@ class Paper(OptionTable):
         "The size of the whole figure, in inches.",
         panel=FOR_A_PAPER,
         metavar="WxH[cm]",
-        typed=str,
+        flag_type=str,
         parse=_parse_size,
     )
     dpi: int = option(

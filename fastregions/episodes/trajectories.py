@@ -7,7 +7,7 @@ import numpy as np
 
 from ..errors import DataError
 from ..support.arrays import Array, real_array
-from ..support.option_tables import settle
+from ..support.option_tables import set_field
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,20 +28,20 @@ class Trajectories:
     deterministic: Array | None = None
 
     def __post_init__(self) -> None:
-        settle(self, "states", real_array(self.states, "states", 2, DataError))
+        set_field(self, "states", real_array(self.states, "states", 2, DataError))
         n_steps = len(self.states)
         offsets = real_array(self.offsets, "offsets", error=DataError).ravel()
         spans_the_states = len(offsets) >= 2 and offsets[0] == 0 and offsets[-1] == n_steps
         if not spans_the_states or (np.diff(offsets) < 1).any() or (offsets % 1).any():
             raise DataError("each episode needs a state: offsets must rise from 0 to the number of states.")
-        settle(self, "offsets", offsets.astype(np.int64))
+        set_field(self, "offsets", offsets.astype(np.int64))
         if self.actions is not None:
             # The float copy is only a check, because discrete actions must stay integers.
             real_array(self.actions, "actions", error=DataError, finite=False)
-            settle(self, "actions", np.asarray(self.actions))
+            set_field(self, "actions", np.asarray(self.actions))
         if self.rewards is not None:
             rewards = real_array(self.rewards, "rewards", error=DataError, finite=False)
-            settle(self, "rewards", rewards.ravel())
+            set_field(self, "rewards", rewards.ravel())
         for name, values in (("actions", self.actions), ("rewards", self.rewards)):
             if values is not None and values.shape[:1] != (n_steps,):
                 raise DataError(
@@ -49,7 +49,7 @@ class Trajectories:
                     "Give one per state."
                 )
         flags = np.zeros(len(self)) if self.deterministic is None else self.deterministic
-        settle(self, "deterministic", real_array(flags, "deterministic", error=DataError).ravel() != 0)
+        set_field(self, "deterministic", real_array(flags, "deterministic", error=DataError).ravel() != 0)
         if np.size(flags) != len(self):
             raise DataError(
                 f"there are {len(self)} episodes, but {np.size(flags)} deterministic flags. Give one each."

@@ -34,8 +34,9 @@ class EarlierFile(NamedTuple):
 
 
 def fingerprint(policy: Policy) -> str:
-    """A hash of a checkpoint's content and of the policy read from it, which covers the files beside it.
+    """A hash of a checkpoint's content and of the policy that was read from it.
 
+    The policy is included so that a change in a companion file, such as a normaliser, changes the hash.
     Map files store it. If it were computed in any other way, their epochs would all look changed.
     """
     record = to_record(policy)
@@ -52,7 +53,11 @@ def counts_of(region_map: RegionMap) -> MapCounts:
 def starting_point(
     output: Path, settings: dict[str, Any], wanted: Set[int], force: bool
 ) -> EarlierFile | None:
-    """The file to resume from: a snapshot that fits, else the finished file unless `force` discards it."""
+    """The file to resume from, if any.
+
+    That is the snapshot, in which an interrupted attempt kept its finished epochs, if it fits this job.
+    Otherwise it is the finished file, unless `force` discards that.
+    """
     finished = None
     if output.exists() and not force:
         finished = _read_earlier(output, settings, is_finished=True)
@@ -62,7 +67,7 @@ def starting_point(
         snapshot = _read_earlier(snapshot_of(output), settings, is_finished=False)
     except DataError:  # There is none, or it is damaged.
         return finished
-    # A snapshot with any other epochs was left by a command with other checkpoints.
+    # It fits if it has all the finished file's epochs, and no others but those of this job.
     kept = set(finished.counts) if finished else set()
     if snapshot and kept <= set(snapshot.counts) <= kept | wanted:
         return snapshot

@@ -14,7 +14,7 @@ from ..loading.trajectory_files import load_trajectories
 from ..policy.policy import Policy
 from ..space.window_choice import Visits
 from ..support.limits import MAX_EPISODES
-from ..support.option_tables import OptionTable, option, settle
+from ..support.option_tables import OptionTable, option, set_field
 
 _PANEL = "Episodes and names"
 _log = logging.getLogger("fastregions")
@@ -33,10 +33,10 @@ class EpisodeOptions(OptionTable):
         None, "Your own episodes: npy, npz or CSV.", panel=_PANEL, metavar="FILE"
     )
     state_names: Any = option(
-        None, "A name for each value of a state.", panel=_PANEL, metavar="A,B,...", typed=str
+        None, "A name for each value of a state.", panel=_PANEL, metavar="A,B,...", flag_type=str
     )
     action_names: Any = option(
-        None, "A name for each action or option.", panel=_PANEL, metavar="A,B,...", typed=str
+        None, "A name for each action or option.", panel=_PANEL, metavar="A,B,...", flag_type=str
     )
 
     def __post_init__(self) -> None:
@@ -49,7 +49,7 @@ class EpisodeOptions(OptionTable):
             names = tuple(str(part).strip() for part in parts)
             if not names or not all(names):
                 raise SettingsError(f"--{name.replace('_', '-')} has an empty name. Give each a word.")
-            settle(self, name, names)
+            set_field(self, name, names)
 
     def with_env_and_names(self, policy: Policy) -> Policy:
         """The policy, with any environment and names that were given in place of its own."""

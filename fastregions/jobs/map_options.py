@@ -46,7 +46,7 @@ def parse_resolution(text: str) -> tuple[int, int] | None:
 
 def resolution_option() -> Any:
     return option(
-        1024, "Pixels: N, WxH, or none.", metavar="N|WxH", typed=str, parse=parse_resolution, shown="1024"
+        1024, "Pixels: N, WxH, or none.", metavar="N|WxH", flag_type=str, parse=parse_resolution, shown="1024"
     )
 
 
@@ -57,10 +57,14 @@ class MapOptions(EpisodeOptions):
     plane: WindowRequest = field(default_factory=WindowRequest)
     load: LoadOptions = field(default_factory=LoadOptions)
     max_regions: int = option(
-        MAX_REGIONS, "The most regions in an exact map.", panel=_LIMITS, bounds=(1, math.inf), decides=False
+        MAX_REGIONS,
+        "The most regions in an exact map.",
+        panel=_LIMITS,
+        bounds=(1, math.inf),
+        affects_results=False,
     )
     max_side: int = option(
-        MAX_SIDE, "The most pixels a side.", panel=_LIMITS, bounds=(1, math.inf), decides=False
+        MAX_SIDE, "The most pixels a side.", panel=_LIMITS, bounds=(1, math.inf), affects_results=False
     )
 
     def __post_init__(self) -> None:

@@ -1,8 +1,8 @@
 """Share a binary tree of cuts among threads.
 
 A node is named by its *path*: a byte for each split above it, 0 for the negative side and 1 for the positive.
-A task walks a subtree depth first. When its buffers fill, it hands back what is left as new subtrees, so no
-thread waits while there is work.
+A task walks a subtree depth first. When its buffers fill, it hands back what is left as new subtrees, which
+any idle thread may take.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,10 +12,10 @@ from typing import NamedTuple, Protocol, TypeVar
 
 
 class Subtree(NamedTuple):
-    """The nodes from `path` on, in depth-first order, that lie under its ancestor at depth `floor`."""
+    """The nodes from `path` on, in depth-first order, that lie under its ancestor at depth `root_depth`."""
 
     path: bytes
-    floor: int
+    root_depth: int
 
 
 class _PartialWalk(Protocol):
@@ -27,11 +27,11 @@ Result = TypeVar("Result", bound=_PartialWalk)
 WHOLE_TREE = Subtree(b"", 0)
 
 
-def remaining_subtrees(path: bytes, floor: int) -> list[Subtree]:
-    """What is left of a walk that stopped at `path`: its largest unvisited branch, and all before that."""
-    fork = path.find(0, floor)  # the highest split whose positive side is still to come
+def remaining_subtrees(path: bytes, root_depth: int) -> list[Subtree]:
+    """What is left of a walk that stopped at `path`: the largest unvisited branch, and all the others."""
+    fork = path.find(0, root_depth)  # the highest split whose positive side is still to come
     if fork < 0:
-        return [Subtree(path, floor)]
+        return [Subtree(path, root_depth)]
     return [Subtree(path[:fork] + b"\1", fork + 1), Subtree(path, fork + 1)]
 
 

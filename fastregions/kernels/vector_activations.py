@@ -55,6 +55,9 @@ class _TracedVector:
     def __neg__(self) -> "_TracedVector":
         return _TracedVector(self.builder, self.builder.fneg(self.raw))
 
+    def __abs__(self) -> "_TracedVector":
+        return _TracedVector(self.builder, call(self.builder, "llvm.fabs.v8f64", self.raw))
+
 
 class _VectorMath:
     """The namespace `m` that formulas take, with the same functions as `activations.NUMPY`."""

@@ -18,7 +18,14 @@ from ..policy.head_kinds import HEAD_KINDS
 from ..policy.policy import Policy
 from ..support.file_faults import raising
 from ..support.limits import MAX_CHECKPOINT_BYTES
-from ..support.option_tables import check_table, checked_number, option, parse_numbers, parse_several, settle
+from ..support.option_tables import (
+    check_table,
+    checked_number,
+    option,
+    parse_numbers,
+    parse_several,
+    set_field,
+)
 
 _PANEL = "What the file doesn't record"
 _log = logging.getLogger("fastregions")
@@ -58,13 +65,18 @@ class LoadOptions:
         "Each a number, or V,V,...",
         panel=_PANEL,
         metavar="LOW HIGH",
-        typed=tuple[str, str],
+        flag_type=tuple[str, str],
         parse=parse_several,
     )
     # None keeps the policy's own, False removes it, and a file or a Normalizer replaces it. Resuming needn't
     # compare this option, since each policy's fingerprint covers its normaliser.
     normalizer: Any = option(
-        None, "VecNormalize pickle, npz or JSON.", panel=_PANEL, metavar="FILE", typed=Path, decides=False
+        None,
+        "VecNormalize pickle, npz or JSON.",
+        panel=_PANEL,
+        metavar="FILE",
+        flag_type=Path,
+        affects_results=False,
     )
     no_normalizer: bool = option(False, "Map in the network's own units.", panel=_PANEL)
     input_shape: Sequence[int] | None = option(
@@ -72,7 +84,7 @@ class LoadOptions:
         "Of one state, if no weight shows it.",
         panel=_PANEL,
         metavar="N,N,...",
-        typed=str,
+        flag_type=str,
         parse=parse_numbers,
     )
     spread: str | None = option(
@@ -93,15 +105,15 @@ class LoadOptions:
         "States with the actions that your own code gave.",
         panel=_PANEL,
         metavar="FILE",
-        typed=Path,
-        decides=False,
+        flag_type=Path,
+        affects_results=False,
     )
     max_bytes: int = option(
         MAX_CHECKPOINT_BYTES,
         "Unpacked size of a checkpoint.",
         panel="Limits",
         bounds=(1, math.inf),
-        decides=False,
+        affects_results=False,
     )
 
     def __post_init__(self) -> None:
@@ -110,14 +122,14 @@ class LoadOptions:
         if self.no_normalizer and self.normalizer:
             raise SettingsError("--normalizer and --no-normalizer contradict each other. Use one.")
         if self.no_normalizer or self.normalizer is False:
-            settle(self, "normalizer", False)
-            settle(self, "no_normalizer", True)
+            set_field(self, "normalizer", False)
+            set_field(self, "no_normalizer", True)
         if self.network is not None:
-            settle(self, "network", str(self.network))
+            set_field(self, "network", str(self.network))
         if self.input_shape is not None:
             sizes = np.ravel(self.input_shape).tolist()
             shape = tuple(checked_number("input_shape", size, 1, math.inf) for size in sizes)
-            settle(self, "input_shape", shape)
+            set_field(self, "input_shape", shape)
         _ = self.skip_list, self.norm_settings  # Parsing these raises if they are malformed.
 
     @property

@@ -1,4 +1,4 @@
-"""Lay a network out for a kernel that float64 can serve on these states, or refuse it.
+"""Check that float64 is precise enough to map a network, and then lay the network out for its kernel.
 
 The kernels for piecewise-linear networks count a value below its tolerance as zero. In a very deep or badly
 scaled network that tolerance can hide real bits, which merges regions. Such a network is first *surveyed* at
@@ -27,11 +27,10 @@ PROBES = 256
 # A stack needs no survey if it is this shallow, and its sums have no terms of wildly different sizes.
 _MOST_LAYERS = 8
 _LEAST_EVENNESS = 2.0**-400
-# The share of states that may lie in merged regions without a warning, and with one.
-_NEGLIGIBLE = 1e-8
-_TOLERABLE = 1e-4
+_NEGLIGIBLE = 1e-8  # If a greater share of the states lies in merged regions, there is a warning.
+_TOLERABLE = 1e-4  # If the share is greater still, the network is refused.
 # A state is fragile if enlarged rounding errors change its pattern. In deep networks with BatchNorm, float64
-# errs at about a hundredth of those.
+# gets the pattern wrong at about one fragile state in a hundred.
 _MOST_FRAGILE = 0.005
 _log = logging.getLogger("fastregions")
 
@@ -75,7 +74,8 @@ def for_sampling(policy: Policy, window: Window) -> StackedNetwork | SteppedNetw
 
 def needs_survey(network: Network, stack: StackedNetwork) -> bool:
     saturates = any(step.n_bits > step.width for step in network.steps)  # Its units have several kinks.
-    return saturates or len(stack.layers) > _MOST_LAYERS or stack.evenness[0] < _LEAST_EVENNESS
+    (evenness,) = stack.evenness  # It is tiny if some sum has terms of wildly different sizes.
+    return saturates or len(stack.layers) > _MOST_LAYERS or evenness < _LEAST_EVENNESS
 
 
 def require_cuttable(network: Network, stack: StackedNetwork, plane: Array, remedy: str) -> None:

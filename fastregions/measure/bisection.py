@@ -59,13 +59,13 @@ class PathBisector:
         return changes, len(patterns)
 
     def _distances(self, points: Array, patterns: set[bytes]) -> Array:
-        """It also adds the points' patterns to `patterns`."""
+        """How far each unit is beyond its kink at each point. The points' patterns join `patterns`."""
         distances = kink_distances(self._policy.network, points)
         patterns.update(as_keys(np.packbits(distances > 0, axis=1)).tolist())
         return distances
 
     def _split(self, segments: _Segments, patterns: set[bytes]) -> tuple[int, list[_Segments]]:
-        """Halve each segment. Returns the changes in the halves that are settled, and the other halves."""
+        """Split each segment in two. Returns the changes in the settled halves, and the other halves."""
         start, end = segments.ends.swapaxes(0, 1)
         at_start, at_end = segments.distances.swapaxes(0, 1)
         middle = _between(start, end)
@@ -75,7 +75,7 @@ class PathBisector:
         ends = np.concatenate([_pairs(start, middle), _pairs(middle, end)])
         distances = np.concatenate([_pairs(at_start, at_middle), _pairs(at_middle, at_end)])
         flips = (distances[:, 0] > 0) != (distances[:, 1] > 0)
-        # Within a half, a unit strays from its chord by about a quarter of that bend.
+        # Within a half, a unit strays from its chord by about a quarter of that bend, so this is cautious.
         slack = np.where(flips, abs(distances).max(axis=1), abs(distances).min(axis=1))
         is_open = ((flips.sum(axis=1) > 1) | (bends > slack).any(axis=1)) & (segments.depth < _DEEPEST)
         rows = np.flatnonzero(is_open)

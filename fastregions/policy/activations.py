@@ -1,15 +1,16 @@
 """The table of activations. The forward pass, the kernels, the stored record and the viewer all read it.
 
 To add an activation, add an entry to `KINDS`. The docstring of `ActivationKind` says what it needs.
+Then run `pytest tests/test_networks.py tests/test_tiles.py -k NAME`, which checks its slope and its bounds.
 
 A formula is written once, as a function of a namespace `m` and the pre-activation `z`. It may use
-+, -, * and /, and the functions that `NUMPY` lists below. The kernels pass a namespace that emits vector
-instructions instead, and the viewer passes one that emits JavaScript.
++, -, *, / and `abs`, and the functions that `NUMPY` lists below, but not **. The kernels pass a namespace
+that emits vector instructions instead, and the viewer passes one that emits JavaScript.
 """
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -49,6 +50,10 @@ class Hinge(NamedTuple):
 class Bends(NamedTuple):
     """How much a smooth activation can curve. The tile sampler's proofs rest on these, so round them up.
 
+    ELU, for example, is alpha * (exp(z) - 1) below its hinge at 0, and z above. So `second` and `third` are
+    both |alpha|, and it is `kinked`. A parameter may be an array with a value for each unit, and then so are
+    the bounds.
+
     Attributes:
         second, third: Upper bounds on the absolute value of the second and third derivatives.
         monotone: Whether the activation never decreases.
@@ -69,14 +74,16 @@ def _all_finite(*parameters: Array) -> bool:
     return all(np.isfinite(values).all() for values in parameters)
 
 
-class ActivationKind(NamedTuple):
-    """One entry of the table. A smooth kind gives `slope` and `bends`. A piecewise-linear one gives `hinges`.
+@dataclass(frozen=True)
+class ActivationKind:
+    """One entry of the table. A piecewise-linear kind gives `hinges`. Any other gives `slope` and `bends`.
 
     Attributes:
         value: The formula of the activation.
         slope: The formula of its derivative.
         defaults: The usual values of its parameters. Formulas take the parameters after `z`.
-        hinges: A function of the parameters that gives a unit's bits. By default, one bit is set for z > 0.
+        hinges: A function of the parameters that gives a unit's bits. If a smooth kind has none, it gets
+            one bit, which is set for z > 0.
         passes: Whether a piecewise-linear activation is z itself plus the sum over its hinges.
         bends: A function of the parameters that bounds the curvature.
         allows: A function of the parameters, each an array, that says whether they make sense.
@@ -85,10 +92,15 @@ class ActivationKind(NamedTuple):
     value: Formula
     slope: Formula | None = None
     defaults: tuple[float, ...] = ()
-    hinges: Callable[..., list[Hinge]] = lambda *parameters: [Hinge()]
+    hinges: Callable[..., list[Hinge]] | None = None
     passes: bool = False
-    bends: Callable[..., Bends] = lambda *parameters: Bends()
+    bends: Callable[..., Bends] | None = None
     allows: Callable[..., Any] = _all_finite
+
+    def __post_init__(self) -> None:
+        # The kernels never look at `value` to find these out, so a default would give wrong maps.
+        if (self.slope is None) != (self.bends is None) or (self.slope is None and self.hinges is None):
+            raise TypeError("An activation needs both `slope` and `bends`, or `hinges` and neither of those.")
 
 
 _GELU_SCALE, _GELU_CUBIC = 2 * math.sqrt(2 / math.pi), 0.044715
@@ -146,9 +158,9 @@ _LEAKY = ActivationKind(
 )
 
 KINDS = {
-    "relu": ActivationKind(lambda m, z: m.maximum(z, 0.0)),
-    "leaky_relu": _LEAKY._replace(defaults=(0.01,)),
-    "prelu": _LEAKY._replace(defaults=(0.25,)),
+    "relu": ActivationKind(lambda m, z: m.maximum(z, 0.0), hinges=lambda: [Hinge()]),
+    "leaky_relu": replace(_LEAKY, defaults=(0.01,)),
+    "prelu": replace(_LEAKY, defaults=(0.25,)),
     "relu6": ActivationKind(
         lambda m, z: m.minimum(m.maximum(z, 0.0), 6.0), hinges=lambda: [Hinge(), Hinge(at=6.0, weight=-1.0)]
     ),
@@ -213,9 +225,10 @@ class Activation:
             raise PolicyError(f"the activation '{name}' isn't supported. Choose from: {', '.join(KINDS)}.")
         arrays = [np.ravel(values).astype(float) for values in parameters or KINDS[name].defaults]
         if not _parameters_fit(KINDS[name], arrays):
+            given = ", ".join(np.array2string(values.squeeze(), threshold=4) for values in arrays)
+            usual = ":".join([name, *(f"{value:g}" for value in KINDS[name].defaults)])
             raise PolicyError(
-                f"the activation {name} can't take those parameters. "
-                "Write them like leaky_relu:0.2, elu:1, softplus:2 or hardtanh:-1:1."
+                f"the activation {name} can't take those parameters ({given}). Its usual form is {usual}."
             )
         return cls(name, tuple(map(_as_parameter, arrays)))
 
@@ -256,7 +269,11 @@ class Activation:
 
     @property
     def hinges(self) -> list[Hinge]:
-        return self.kind.hinges(*self.arguments)
+        return self.kind.hinges(*self.arguments) if self.kind.hinges else [Hinge()]
+
+    @property
+    def bends(self) -> Bends:
+        return self.kind.bends(*self.arguments) if self.kind.bends else Bends()
 
     def __call__(self, z: Array) -> Array:
         return np.asarray(self.kind.value(NUMPY, z, *self.arguments))

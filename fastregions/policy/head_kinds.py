@@ -1,7 +1,8 @@
 """The table of heads: the ways in which a network's output becomes an action.
 
 To add a head, add an entry to `HEAD_KINDS`. Acting, `--head`, the figures, the control tools and the
-viewer all read this table.
+viewer all read this table. Two things need more, and refuse a new head until they get it: writing its formula
+as C (`control/c_source.py`), and recognising it at the end of a graph (`loading/graphs/head_patterns.py`).
 
 Every head works in two stages. Its `formula` turns the outputs for one action into a number, and its
 `ending` turns that number into the action. Formulas are written on a namespace `m`, as those of
@@ -9,7 +10,8 @@ Every head works in two stages. Its `formula` turns the outputs for one action i
 """
 
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 
@@ -26,7 +28,12 @@ Ending = Literal[
 ]
 
 
-class HeadKind(NamedTuple):
+def _identity(m: Any, z: Any) -> Any:
+    return z
+
+
+@dataclass(frozen=True)
+class HeadKind:
     """One entry of the table. Only an ending of "rescale" may have a formula other than the identity.
 
     Attributes:
@@ -45,13 +52,18 @@ class HeadKind(NamedTuple):
     """
 
     ending: Ending
-    formula: Formula = lambda m, z: z
+    formula: Formula = _identity
     printed: str = "{0}"
     outputs_per_action: int = 1
     slope: Formula | None = None
     saturates_at: float | None = None
     draw: Callable[..., Array] | None = None
     output_name: Literal["output", "logit", "Q-value"] = "output"
+
+    def __post_init__(self) -> None:
+        # Otherwise the exact pieces, or the law that the viewer prints, would leave the formula out.
+        if self.formula is not _identity and (self.ending != "rescale" or self.printed == "{0}"):
+            raise TypeError('A head with a `formula` needs the ending "rescale", and a `printed` form.')
 
 
 def _concentration(m: Any, z: Any) -> Any:

@@ -17,7 +17,7 @@ class Welded(NamedTuple):
     """Polygons whose shared corners are equal bit for bit. Any that was thinner than the weld is left out."""
 
     polygons: Polygons
-    kept: Array  # the number that each had before
+    kept: Array  # each one's index among the original polygons
 
 
 def welded(polygons: Polygons, window: Window) -> Welded:
@@ -49,7 +49,7 @@ def _weld(polygons: Polygons, window: Window, distance: float) -> tuple[Welded, 
     # Give each corner the number of a point, which all its near copies share.
     x, y = unit_coordinates(polygons, window)
     point_of = np.zeros(len(x), np.int64)
-    for values in (x, y, x):
+    for values in (x, y, x):  # Splitting by y can open new gaps in x.
         point_of = _split_groups(point_of, values, distance)
     points = np.empty((point_of.max() + 1, 2))
     points[point_of] = polygons.vertices
@@ -61,8 +61,9 @@ def _weld(polygons: Polygons, window: Window, distance: float) -> tuple[Welded, 
     has_length = point_of != point_of[next_corners(polygons)]
     sizes = np.bincount(owners(polygons)[has_length], minlength=len(polygons))
     kept = np.flatnonzero(sizes >= 3)
+    # In these polygons, the numbers of the points stand in for their coordinates.
     numbered = subset(Polygons(point_of[has_length], np.r_[0, np.cumsum(sizes)], polygons.areas), kept)
-    start = numbered.vertices  # the numbers of points stand in for their coordinates
+    start = numbered.vertices
     end = start[next_corners(numbered)]
 
     frame = np.array([window.x, window.y]).T

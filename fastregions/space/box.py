@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import SettingsError
 from ..support.arrays import Array, real_array
-from ..support.option_tables import settle
+from ..support.option_tables import set_field
 from .window import checked_range
 
 
@@ -37,8 +37,8 @@ class Box:
                 checked_range((least, most), f"axis {axis}", "box")
         if (low == high).all():
             raise SettingsError("the box is a single state. Give some axis a range.")
-        settle(self, "low", tuple(low.tolist()))
-        settle(self, "high", tuple(high.tolist()))
+        set_field(self, "low", tuple(low.tolist()))
+        set_field(self, "high", tuple(high.tolist()))
 
     @property
     def free_axes(self) -> tuple[int, ...]:

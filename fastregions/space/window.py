@@ -15,7 +15,7 @@ import numpy as np
 from ..errors import SettingsError
 from ..support.arrays import Array, real_array
 from ..support.file_faults import damaged
-from ..support.option_tables import settle
+from ..support.option_tables import set_field
 from .expressions import parse_observed
 from .surface import Surface
 
@@ -47,18 +47,18 @@ class Window:
     observe: Any = None
 
     def __post_init__(self) -> None:
-        settle(self, "x", checked_range(self.x, "x"))
-        settle(self, "y", checked_range(self.y, "y"))
-        settle(self, "axes", checked_axes(self.axes))
+        set_field(self, "x", checked_range(self.x, "x"))
+        set_field(self, "y", checked_range(self.y, "y"))
+        set_field(self, "axes", checked_axes(self.axes))
         if self.at is not None:
-            settle(self, "at", checked_state(self.at))
+            set_field(self, "at", checked_state(self.at))
         if self.basis is not None:
             basis = real_array(self.basis, "basis", 2, SettingsError)
             if self.at is None or basis.shape != (2, len(self.at)) or np.linalg.matrix_rank(basis) < 2:
                 raise SettingsError(
                     "basis must be two independent directions, each as long as the state `at`."
                 )
-            settle(self, "basis", tuple(map(tuple, basis.tolist())))
+            set_field(self, "basis", tuple(map(tuple, basis.tolist())))
         if self.observe is not None:
             self._settle_surface()
 
@@ -74,7 +74,7 @@ class Window:
             )
         if self.at is not None:
             observed += (None,) * (len(self.at) - len(observed))
-        settle(self, "observe", observed)
+        set_field(self, "observe", observed)
         surface = _surface_of(self)
         surface.require_finite()
         if surface.plane is not None and np.linalg.matrix_rank(surface.plane[:2]) < 2:

@@ -144,7 +144,7 @@ def _choose_ranges(
     get_visits: VisitSource,
     notes: list[str],
 ) -> list[Range]:
-    """The ranges of x and y. `axes` has the state axis that each of them is, or None if it is none."""
+    """The ranges of x and y. `axes` has the state axis of each, or None where a formula defines it."""
     remedy = "so there is no default window. Give one with --x LO HI --y LO HI (a Window in Python)."
     ranges = []
     names_by_source = defaultdict(list)
@@ -153,7 +153,7 @@ def _choose_ranges(
             ranges.append(given)
             continue
         if axis is None:
-            raise SettingsError(f"{name} is no value of the state, {remedy}")
+            raise SettingsError(f"{name} isn't one of the state's axes, {remedy}")
         default = _default_range(policy, axis, get_visits)
         if default is None:
             raise SettingsError(f"the policy gives no finite bounds for state axis {axis}, {remedy}")
@@ -169,6 +169,9 @@ def _choose_held_state(
     """The state at which the other axes are held. By default each is at the middle of its range, or at 0."""
     if request.at is not None or len(varying_axes) >= policy.state_dim:
         return request.at  # type: ignore[no-any-return]
+    if policy.info.window:
+        notes.append("other axes held as in the checkpoint's own window")
+        return policy.info.window.at
     middle = []
     sources = set()
     for axis in range(policy.state_dim):
@@ -177,7 +180,7 @@ def _choose_held_state(
         if axis not in varying_axes:
             sources.add(f"the middle of {default.source}" if default else "0")
     notes.append(f"other axes held at {' or '.join(sorted(sources))}")
-    return policy.info.window.at if policy.info.window else middle
+    return middle
 
 
 def _observation_bounds(policy: Policy, axis: int) -> Range:

@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import Any
 
 from ..errors import SettingsError
-from ..support.option_tables import option, parse_numbers, parse_several, settle
+from ..support.option_tables import option, parse_numbers, parse_several, set_field
 from .expressions import parse_observed
 from .window import Range, Window, checked_axes, checked_range, checked_state
 
@@ -41,7 +41,7 @@ class WindowRequest:
         "The two state axes, from 0; or auto, for those that move the action most.",
         panel=_PANEL,
         metavar="I J|auto",
-        typed=tuple[str, str],
+        flag_type=tuple[str, str],
         parse=_parse_axes,
     )
     at: Any = option(
@@ -49,7 +49,7 @@ class WindowRequest:
         "The state at which to hold the other axes: its values, a typical visited one, or a step's.",
         panel=_PANEL,
         metavar="V,V,...|visited|STEP",
-        typed=str,
+        flag_type=str,
         parse=parse_at,
     )
     through: Sequence[Sequence[float]] | None = option(
@@ -57,7 +57,7 @@ class WindowRequest:
         "The plane through three states.",
         panel=_PANEL,
         metavar="A B C",
-        typed=tuple[str, str, str],
+        flag_type=tuple[str, str, str],
         parse=parse_several,
     )
     principal: bool = option(False, "The principal plane of the episodes.", panel=_PANEL)
@@ -66,7 +66,7 @@ class WindowRequest:
         'A surface, like "cos(x), sin(x), y" or "0: x, 3: 2*y".',
         panel=_PANEL,
         metavar="EXPR,...",
-        typed=str,
+        flag_type=str,
     )
     phase_plane: bool = option(False, "The phase plane of a known environment.", panel=_PANEL)
 
@@ -74,15 +74,15 @@ class WindowRequest:
         """Put each value in its standard form, and refuse what would be wrong for any policy."""
         for name in ("x", "y"):
             if getattr(self, name) is not None:
-                settle(self, name, checked_range(getattr(self, name), name))
+                set_field(self, name, checked_range(getattr(self, name), name))
         if self.axes is not None and not _is_word(self.axes, "auto"):
-            settle(self, "axes", checked_axes(self.axes))
+            set_field(self, "axes", checked_axes(self.axes))
         if isinstance(self.at, Integral):
-            settle(self, "at", int(self.at))
+            set_field(self, "at", int(self.at))
         elif self.at is not None and not _is_word(self.at, "visited"):
-            settle(self, "at", checked_state(self.at))
+            set_field(self, "at", checked_state(self.at))
         if self.observe is not None:
-            settle(self, "observe", parse_observed(self.observe))
+            set_field(self, "observe", parse_observed(self.observe))
 
         ways_without_at = [self.window is not None, self.through is not None, bool(self.principal)]
         ways_with_at = [self.axes is not None, self.observe is not None, bool(self.phase_plane)]
@@ -92,8 +92,8 @@ class WindowRequest:
                 "or --through; or --principal."
             )
         if self.through is not None:
-            settle(self, "window", Window.through(*self.through))
-            settle(self, "through", None)
+            set_field(self, "window", Window.through(*self.through))
+            set_field(self, "through", None)
 
     @property
     def is_at_a_visit(self) -> bool:

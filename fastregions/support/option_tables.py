@@ -35,14 +35,14 @@ class Option:
     help: str
     choices: Sequence[str] = ()
     bounds: tuple[float, float] | None = None  # the least and the greatest value allowed
-    decides: bool = True  # Results depend on it, so a run can be resumed only with the same value.
+    affects_results: bool = True  # If so, a run can be resumed only with the same value.
 
     panel: str | None = None  # the heading under which --help lists it
     metavar: str | None = None  # what --help calls its value
     shown: str | None = None  # how --help shows the default, if not as Python prints it
     short: str | None = None  # a second name, such as "-o"
     negatable: bool = False  # It has a --no- form even though it is False by default.
-    typed: Any = None  # the type that is read from the command line, if it isn't the field's
+    flag_type: Any = None  # the type that is read from the command line, if it isn't the field's
     parse: Callable[[Any], Any] | None = None  # converts from that type to the field's
 
 
@@ -104,12 +104,12 @@ def deciding_values(table: Any) -> dict[str, Any]:
         rules = entry.metadata.get("option")
         if is_dataclass(entry.type):
             values |= deciding_values(value)
-        elif rules and rules.decides and value is not None and value != entry.default:
+        elif rules and rules.affects_results and value is not None and value != entry.default:
             values[entry.name] = value
     return values
 
 
-def settle(table: Any, name: str, value: Any) -> None:
+def set_field(table: Any, name: str, value: Any) -> None:
     """Replace a value of a frozen dataclass with its standard form. Call it only from `__post_init__`."""
     object.__setattr__(table, name, value)
 
@@ -128,7 +128,7 @@ def check_table(table: Any) -> None:
         if rules.bounds:
             low, high = rules.bounds
             whole = entry.type in (int, int | None)
-            settle(table, entry.name, checked_number(entry.name, value, low, high, whole))
+            set_field(table, entry.name, checked_number(entry.name, value, low, high, whole))
 
 
 def checked_number(name: str, value: Any, low: float, high: float, whole: bool = True) -> Any:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from ..episodes.point_mass import POINT_MASS
 from ..errors import SettingsError, naming
 from ..policy.activations import Activation
-from ..support.option_tables import OptionTable, option, settle
+from ..support.option_tables import OptionTable, option, set_field
 from ..support.text import decode_text
 from .initializers import INITIALIZERS
 
@@ -46,7 +46,7 @@ class TrainConfig(OptionTable):
     policy: str = option("2x16", "The policy's hidden layers, like 32,2,2.", metavar="SHAPE")
     value: str = option("2x64", "The value network's hidden layers.", metavar="SHAPE")
     head: str = option("auto", "The action's distribution.", choices=("auto", *DISTRIBUTIONS))
-    seeds: tuple[int, ...] = option((0, 1, 2, 3, 4), "Like 3, 0-4 or 0,2,5.", typed=str, shown="0-4")
+    seeds: tuple[int, ...] = option((0, 1, 2, 3, 4), "Like 3, 0-4 or 0,2,5.", flag_type=str, shown="0-4")
     epochs: int = option(100, "Epochs to train.", bounds=(0, 1e6))
     rollouts: int = option(16, "Environments per seed.", panel=_PPO, bounds=(1, 1e5))
     steps: int = option(250, "Steps per rollout and epoch.", panel=_PPO, bounds=(1, 1e7))
@@ -82,17 +82,17 @@ class TrainConfig(OptionTable):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        settle(self, "policy", shape_name(parse_shape(self.policy)))
-        settle(self, "value", shape_name(parse_shape(self.value)))
-        settle(self, "seeds", parse_seeds(self.seeds))
-        settle(self, "activation", str(Activation.parse(self.activation)))
+        set_field(self, "policy", shape_name(parse_shape(self.policy)))
+        set_field(self, "value", shape_name(parse_shape(self.value)))
+        set_field(self, "seeds", parse_seeds(self.seeds))
+        set_field(self, "activation", str(Activation.parse(self.activation)))
         if self.reward_shift is None:
-            settle(self, "reward_shift", -1.0 if self.env == POINT_MASS else 0.0)
+            set_field(self, "reward_shift", -1.0 if self.env == POINT_MASS else 0.0)
         if self.reward_scale is None:
             # Scaling by 1 - gamma keeps values near the size of rewards. The point mass needs more: its
             # rewards are tiny near the goal, and at that scale some seeds stop short of it.
             usual_scale = round(1 - self.gamma, 12) or 1.0
-            settle(self, "reward_scale", 0.1 if self.env == POINT_MASS else usual_scale)
+            set_field(self, "reward_scale", 0.1 if self.env == POINT_MASS else usual_scale)
         if not isinstance(self.env, str) or not isinstance(self.start_noise, bool):
             raise SettingsError("env must be text in quotes, and start_noise true or false.")
         if self.start_noise and self.env != POINT_MASS:

@@ -55,7 +55,7 @@ class BoxWorker(threading.local):
 
     def count(self, subtree: Subtree, most: int) -> BoxResult:
         """Count a subtree's regions, stopping after about `most`."""
-        count, depth = self._run(tree_walks.count_subtree, subtree.floor, most, path=subtree.path)
+        count, depth = self._run(tree_walks.count_subtree, subtree.root_depth, most, path=subtree.path)
         return BoxResult(count, self._rest(subtree, depth))
 
     def enumerate(self, subtree: Subtree, most: int, volumes: bool = False, n_values: int = 0) -> BoxResult:
@@ -66,7 +66,7 @@ class BoxWorker(threading.local):
             volumes=np.empty(most if volumes else 0),
             values=np.empty((most, self.n_axes + 2, n_values)),
         )
-        count, depth = self._run(tree_walks.list_subtree, subtree.floor, out, path=subtree.path)
+        count, depth = self._run(tree_walks.list_subtree, subtree.root_depth, out, path=subtree.path)
         listing = RegionListing(
             patterns=pattern_bytes(out.patterns[:count], self.network.n_bits),
             points=out.points[:count, : self.n_axes].copy(),
@@ -117,7 +117,7 @@ class BoxWorker(threading.local):
         """What a walk left undone, if it paused before the cell at `depth`."""
         if depth == FINISHED:
             return []
-        return remaining_subtrees(bytes(self._stack.path[:depth].tolist()), subtree.floor)
+        return remaining_subtrees(bytes(self._stack.path[:depth].tolist()), subtree.root_depth)
 
     def _new_stack(self, depths: int, most_vertices: int) -> BoxStack:
         n_blocks = widest(self.network)

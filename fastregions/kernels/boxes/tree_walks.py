@@ -4,7 +4,7 @@ Their `axes` is any tuple with an element for each axis. A tuple's length is par
 compiles a kernel for each dimension, with its loops unrolled.
 
 `count_subtree` and `list_subtree` start at the cell that `stack.path` names, which is padded with zeros, and
-stay within its ancestor at depth `floor`. They pause after about `most` regions. They return the number of
+stay within its ancestor at `root_depth`. They pause after about `most` regions. They return the number of
 regions, and the depth of the next cell in `stack.path`, which is FINISHED if there is none.
 """
 
@@ -32,12 +32,12 @@ class RegionListing(NamedTuple):
 
 
 @helper
-def _backtrack(path: Array, depth: int, floor: int) -> int:
+def _backtrack(path: Array, depth: int, root_depth: int) -> int:
     """Turn `path` to the next cell in depth-first order, and return that cell's depth or FINISHED."""
-    while depth > floor and path[depth - 1] == 1:
+    while depth > root_depth and path[depth - 1] == 1:
         path[depth - 1] = 0
         depth -= 1
-    if depth <= floor:
+    if depth <= root_depth:
         return FINISHED
     path[depth - 1] = 1
     return depth
@@ -45,7 +45,7 @@ def _backtrack(path: Array, depth: int, floor: int) -> int:
 
 @kernel
 def count_subtree(
-    axes: Axes, network: StackedNetwork, stack: BoxStack, floor: int, most: int
+    axes: Axes, network: StackedNetwork, stack: BoxStack, root_depth: int, most: int
 ) -> tuple[int, int]:
     """Count regions. The two halves of a last cut are counted without being made."""
     count = depth = ZERO
@@ -55,7 +55,7 @@ def count_subtree(
             depth += 1
         else:
             count += n_regions
-            depth = _backtrack(stack.path, depth, floor)
+            depth = _backtrack(stack.path, depth, root_depth)
     return count, depth
 
 
@@ -89,7 +89,7 @@ def _write_region(
 
 @kernel
 def list_subtree(
-    axes: Axes, network: StackedNetwork, stack: BoxStack, floor: int, out: RegionListing
+    axes: Axes, network: StackedNetwork, stack: BoxStack, root_depth: int, out: RegionListing
 ) -> tuple[int, int]:
     """Write regions to `out`, and pause when it is full."""
     count = depth = ZERO
@@ -97,7 +97,7 @@ def list_subtree(
         if visit(network, stack, len(axes), depth).n_regions == 1:
             _write_region(network, stack, len(axes), depth, out, count)
             count += 1
-            depth = _backtrack(stack.path, depth, floor)
+            depth = _backtrack(stack.path, depth, root_depth)
         else:
             depth += 1
     return count, depth

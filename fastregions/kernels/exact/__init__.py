@@ -10,8 +10,11 @@ it in turn. A cell that gets through the last layer is a region.
 The cells form a binary space partitioning tree. It is walked depth first, so only one branch is in memory.
 
 Each unit's affine function comes with a *tolerance*: a tiny share of the terms that were summed to make it.
-Anything smaller counts as zero, so rounding invents no regions. The network arrives as a stack of leaky ReLU
-layers, in the layout of `../stacked_network.py`, which also has the sums that take one layer to the next.
+Anything smaller counts as zero. That, and the doubt about vertices in `convex_polygon.side_of`, keep rounding
+from inventing regions. `mapping/precision.py` guards against the opposite risk, that real regions are merged.
+
+The network arrives as a stack of leaky ReLU layers, in the layout of `../stacked_network.py`, which also has
+the sums that take one layer to the next.
 
 - `convex_polygon.py`: the geometry of one polygon and one line.
 - `cell_stack.py`: the memory of a walk.

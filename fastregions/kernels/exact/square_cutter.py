@@ -29,12 +29,12 @@ def _walk(
     patterns: Array,
     n_regions: int,
     n_replayed: int,
-    floor: int,
+    root_depth: int,
 ) -> tuple[int, int, int]:
     """Cut the stack's first cell into regions, and write them after the `n_regions` that `out` holds.
 
     The first `n_replayed` splits take the sides in `stack.path`. The walk never goes back to any of the
-    first `floor` splits. Returns (status, the regions now in `out`, the depth of the cell where it stopped).
+    first `root_depth` splits. Returns (status, the regions now in `out`, the depth where it stopped).
     """
     maps = stack.maps
     # Where the second and third parts of `maps` start.
@@ -77,7 +77,8 @@ def _walk(
             line = Line(maps[at + DU], maps[at + DV], maps[at + CONSTANT], math.sqrt(maps[at + TOLERANCE2]))
             geometry.measure_heights(polygon, n, line, stack.heights)
             side = geometry.side_of(polygon, n, line, stack.heights)
-            if side != BOTH_SIDES:  # the line only grazes the cell, which stays whole
+            if side != BOTH_SIDES:
+                # The line only grazes the cell, which stays whole. Step 1 now gives the unit this `side`.
                 continue
             n_positive, n_negative = geometry.split(
                 polygon, n, line, stack.heights, stack.polygons[top + 1], stack.polygons[top + 2]
@@ -104,14 +105,16 @@ def _walk(
             pack(network.word_bits, stack.words, patterns, n_regions)
             _write_outputs(maps, map_at, out, n_regions)
             n_regions += 1
-            if top == 0 or stack.cells[top - 1].depth <= floor:
+            if top == 0 or stack.cells[top - 1].depth <= root_depth:
                 return DONE, n_regions, depth
             top -= 1
             parent = top
             layer = stack.cells[top].layer
             depth = stack.cells[top].depth
             side = stack.path[depth - 1] = POSITIVE
-            n_replayed = ZERO
+            n_replayed = (
+                ZERO  # The walk has left the replayed path, so new splits start on the negative side.
+            )
 
 
 @helper
@@ -134,9 +137,14 @@ def _write_outputs(maps: Array, map_at: int, out: PolygonFields, region: int) ->
 
 @kernel
 def cut_subtree(
-    network: StackedNetwork, stack: CellStack, out: PolygonFields, patterns: Array, depth: int, floor: int
+    network: StackedNetwork,
+    stack: CellStack,
+    out: PolygonFields,
+    patterns: Array,
+    depth: int,
+    root_depth: int,
 ) -> tuple[int, int, int]:
-    """Write the square's regions from the cell `stack.path[:depth]` on, within its ancestor at depth `floor`.
+    """Write the regions from the cell `stack.path[:depth]` on, within its ancestor at `root_depth`.
 
     Returns (status, regions written, depth). If the output is full, `stack.path[:depth]` is the next region.
     """
@@ -145,7 +153,7 @@ def cut_subtree(
         corner.u, corner.v = SQUARE_CORNERS[i, 0], SQUARE_CORNERS[i, 1]
         corner.normal_u, corner.normal_v = SQUARE_NORMALS[i, 0], SQUARE_NORMALS[i, 1]
     stack.cells[0].n_vertices = 4
-    return _walk(network, stack, out, patterns, ZERO, depth, floor)
+    return _walk(network, stack, out, patterns, ZERO, depth, root_depth)
 
 
 @kernel

@@ -60,18 +60,18 @@ class _SubtreeCutter(threading.local):
         self._out, self._patterns = new_output(self._network, stack, REGIONS_PER_TASK, self._n_values)
 
     def run(self, subtree: Subtree, most_regions: int | None = None) -> RegionBatch:
-        path, floor = subtree
+        path, root_depth = subtree
         while True:
             self._stack.path[: len(path)] = np.frombuffer(path, np.uint8)
             patterns = self._patterns[:most_regions]
             status, count, depth = cut_subtree(
-                self._network, self._stack, fields_of(self._out), patterns, len(path), floor
+                self._network, self._stack, fields_of(self._out), patterns, len(path), root_depth
             )
             if status in (DONE, OUTPUT_FULL):
                 break
             self._use_stack(enlarged_stack(self._network, self._stack, status))
         polygons = _copy_of_first(self._out, count)  # the next task writes over the buffers
-        rest = [] if status == DONE else remaining_subtrees(self._stack.path[:depth].tobytes(), floor)
+        rest = [] if status == DONE else remaining_subtrees(self._stack.path[:depth].tobytes(), root_depth)
         return RegionBatch(path, polygons, pattern_bytes(patterns[:count], self._network.n_bits), rest)
 
 

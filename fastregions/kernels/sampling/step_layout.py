@@ -120,7 +120,7 @@ def _unit_table(step: Step, n_rows: int, plane_part: Array, residues: Array) -> 
         table[layout.GAIN] = step.norm.gain
         table[layout.SHIFT] = step.norm.shift
     if activation := step.activation:
-        bends = activation.kind.bends(*activation.arguments)
+        bends = activation.bends
         table[layout.SECOND] = bends.second
         table[layout.THIRD] = bends.third
         table[layout.MONOTONE] = bends.monotone

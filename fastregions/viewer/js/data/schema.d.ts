@@ -50,7 +50,7 @@ export type Expression =
   | { operation: string; operands: Expression[] };
 
 export interface ColorChoice {
-  /** A name from `MODES` in `draw/modes.py`, or "basin". */
+  /** A name from `MODES` in `draw/color_modes.py`, or "basin". */
   kind: string;
   /** Which action or output it shows. */
   component: number;

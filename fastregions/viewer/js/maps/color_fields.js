@@ -2,7 +2,7 @@
 //
 // Python stores the values of modes that have one for each region, or a coarse grid of them. The page
 // computes the other modes from the policy's weights, so that they stay sharp at any zoom. To add such a
-// mode, add it to `OF_OUTPUT` or to `OF_NETWORK`, under its name in `draw/modes.py`.
+// mode, add it to `OF_OUTPUT` or to `OF_NETWORK`, under its name in `draw/color_modes.py`.
 
 /** @import { ColorMode, Head, Policy, RegionMap, Run } from "../data/schema.js" */
 /** @import { Numbers } from "../support/numbers.js" */
