@@ -117,7 +117,7 @@ def test_cells_about_a_pixel_wide(gap, tilt):
 def test_the_bounds_on_bending_hold(name):
     activation = Activation.parse(name)
     step = 1e-3
-    bends = activation.kind.bends(*activation.arguments)
+    bends = activation.bends
     z = np.arange(-30, 30, step)
     slopes = activation.slope(z)
     kinks = [hinge.at for hinge in activation.hinges] if bends.kinked else []

@@ -32,7 +32,7 @@ from .terminal_tables import print_rows
 _HEADINGS = {"source": "checkpoint", "epoch": "epoch", "n_regions": "regions", "estimate": "estimate"}
 _HEADINGS |= {"estimate_low": "95% from", "estimate_high": "to", "visited": "visited", "visited_std": "±"}
 _HEADINGS |= {"ratio": "ratio", "share_inside": "states in the box"}
-_CORNER: dict[str, Any] = {"panel": "Box", "metavar": "V,V,...", "typed": str, "parse": parse_numbers}
+_CORNER: dict[str, Any] = {"panel": "Box", "metavar": "V,V,...", "flag_type": str, "parse": parse_numbers}
 _log = logging.getLogger("fastregions")
 
 
