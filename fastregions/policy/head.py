@@ -135,7 +135,7 @@ class Head:
         return n_outputs // self._outputs_each
 
     def option_counts(self, n_outputs: int) -> tuple[int, ...]:
-        """Returns the number of options in each discrete choice. It is empty for continuous actions."""
+        """Returns the number of options in each discrete choice, given `n_outputs`; or () if continuous."""
         if self.picks_option:
             return self.groups or (self.width(n_outputs),)
         return (2,) * n_outputs if self.discrete else ()
