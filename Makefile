@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 # Idle threads of BLAS and OpenMP would otherwise spin, on the cores that the other worker needs.
-PYTEST := OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses=2
+PYTEST := OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses=2 --dist=worksteal
 
 .PHONY: demo test test-browser test-manual test-bounds test-lowest lint bench bench-quick wheel-check
 

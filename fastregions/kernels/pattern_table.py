@@ -35,9 +35,9 @@ def new_table(capacity: int, n_words: int) -> PatternTable:
     )
 
 
-def larger_table(table: PatternTable) -> PatternTable:
+def larger_table(table: PatternTable, factor: int = 4) -> PatternTable:
     """An empty table to try again with, after `table` has filled up."""
-    return new_table(4 * len(table.rows), table.rows.shape[1])
+    return new_table(factor * len(table.rows), table.rows.shape[1])
 
 
 def used_rows(table: PatternTable) -> Array:

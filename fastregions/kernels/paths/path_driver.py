@@ -52,5 +52,5 @@ class PathWorker(threading.local):
                 segments = np.where(stays_clipped, 2 * side * clip, segments)
         segments = np.ascontiguousarray(segments)
         while (changes := count_changes(self.network, self._buffers, self._table, segments)) < 0:
-            self._table = larger_table(self._table)
+            self._table = larger_table(self._table, factor=8)  # Each retry cuts the whole stretch again.
         return changes, np.concatenate([used_rows(self._table), self._table.key])
