@@ -55,7 +55,8 @@ def cases() -> dict[str, Callable[[], Work]]:
         rows[f"{name}, exact, 16384²"] = partial(plane, name, "relu", 16384, "exact")
     rows["2x32, count a 3-D box"] = partial(box, fr.count_regions, [3, 32, 32, 1])
     rows["2x16, count a 5-D box"] = partial(box, fr.count_regions, [5, 16, 16, 1])
-    rows["2x16, list a 4-D box, with volumes"] = partial(box, partial(fr.enumerate_regions, volumes=True), [4, 16, 16, 1])
+    with_volumes = partial(fr.enumerate_regions, volumes=True)
+    rows["2x16, list a 4-D box, with volumes"] = partial(box, with_volumes, [4, 16, 16, 1])
     rows["2x32, estimate a 4-D box"] = partial(box, fr.estimate_regions, [4, 32, 32, 1])
     rows["2x256, a path of 1,000 steps in 11-D"] = partial(path, [11, 256, 256, 3])
     return rows
