@@ -236,6 +236,7 @@ class Job:
                     yield first_row, chunks
                     part_of(progress, 1, 2)(first_row / height)
 
+        # The hash is taken again, since the checkpoint may have changed and been reloaded since `_register`.
         writer.write(region_map, bands(), fingerprint(loaded))
         if loaded.info.epoch == max(self._by_epoch):
             options.advise_on_slice(region_map)

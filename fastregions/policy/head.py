@@ -135,7 +135,10 @@ class Head:
         return n_outputs // self._outputs_each
 
     def option_counts(self, n_outputs: int) -> tuple[int, ...]:
-        """Returns the number of options in each discrete choice, given `n_outputs`; or () if continuous."""
+        """Returns the number of options in each discrete choice, for a network with `n_outputs` outputs.
+
+        The result is empty if the actions are continuous.
+        """
         if self.picks_option:
             return self.groups or (self.width(n_outputs),)
         return (2,) * n_outputs if self.discrete else ()

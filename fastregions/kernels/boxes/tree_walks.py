@@ -107,7 +107,7 @@ def list_subtree(
 def _chance_of_on(cell: Visit, n_layers: int, n_axes: int) -> float:
     """A guess at the share of a cell's regions that lie where its splitting unit is on.
 
-    If many cuts remain, it follows that side's bulk. If few do, it is near a half.
+    If many cuts remain, it favours the side that reaches farther from the plane. If few do, it is near 1/2.
     """
     layers_left = n_layers - cell.layer
     cuts = cell.n_crossing * layers_left + (layers_left - 1) * n_axes
