@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from statistics import geometric_mean
 
 import numpy as np
 from common import SQUARE, Row, process, random_policy, seconds, timed
@@ -50,7 +51,7 @@ def box_counts(scratch: Path, quick: bool) -> Iterator[Row]:
         f"Box, geometric mean of {len(ratios)}",
         "",
         "affinitree",
-        float(np.exp(np.log(ratios).mean())),
+        geometric_mean(ratios),
         must=400,
         goal=1500,
     )

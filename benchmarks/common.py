@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import pairwise
 from pathlib import Path
@@ -15,6 +16,7 @@ import numpy as np
 import fastregions as fr
 from fastregions.policy.network import Norm
 
+HERE = Path(__file__).parent
 AGENTS = {
     "SAC": "sac/MountainCarContinuous-v0.zip",
     "DQN": "dqn/MountainCar-v0.zip",
@@ -27,6 +29,7 @@ AGENTS = {
     "G1": "../deployed/lstm-g1.pt",
 }
 SQUARE, MOUNTAIN_CAR = fr.Window((-1, 1), (-1, 1)), fr.Window((-1.2, 0.6), (-0.07, 0.07))
+PHASE_PLANE = fr.Window((-np.pi, np.pi), (-8, 8), observe=["cos(x)", "sin(x)", "y"])
 COMMAND = [str(Path(sys.executable).with_name("fastregions"))]
 
 
@@ -48,7 +51,7 @@ class Row(NamedTuple):
 
 def agent_path(name: str) -> Path | None:
     folder = os.environ.get("FASTREGIONS_POLICIES")
-    return Path(folder, AGENTS[name]) if folder else None
+    return Path(folder, AGENTS[name]).absolute() if folder else None
 
 
 def available(names: Sequence[str]) -> list[str]:
@@ -72,6 +75,12 @@ def random_policy(sizes: Sequence[int], activation: str = "relu") -> fr.Policy:
     return fr.Policy.from_layers(layers, activation)
 
 
+def with_layer_norm(policy: fr.Policy) -> fr.Policy:
+    *hidden, last = policy.network.steps
+    normed = (replace(step, norm=Norm.plain("LayerNorm", step.width, 1e-5)) for step in hidden)
+    return fr.Policy(network=replace(policy.network, steps=(*normed, last)))
+
+
 def timed(work: Callable[[], Any], repeats: int = 7, patience: float = 4.0) -> tuple[float, Any]:
     """The least time of up to `repeats` runs, stopping once `patience` seconds are spent, and the result."""
     times: list[float] = []
@@ -87,8 +96,8 @@ def seconds(value: float) -> str:
     return f"{value:.3g} s" if value >= 1 else f"{1000 * value:.3g} ms"
 
 
-def process(arguments: Sequence[object], **environment: str) -> tuple[float, float]:
-    """(seconds, MiB at the peak of its largest process) for a whole command."""
+def process(arguments: Sequence[object], folder: Path = HERE, **environment: str) -> tuple[float, float]:
+    """(seconds, MiB at the peak of its largest process) for a whole command, run in `folder`."""
     # A child starts with its parent's high-water mark, so a small launcher stands between.
     launcher = (
         "import resource, subprocess, sys, time; started = time.perf_counter();"
@@ -96,9 +105,7 @@ def process(arguments: Sequence[object], **environment: str) -> tuple[float, flo
         "print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
     command = [sys.executable, "-c", launcher, *map(str, arguments)]
-    done = subprocess.run(
-        command, capture_output=True, text=True, env=os.environ | environment, cwd=Path(__file__).parent
-    )
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, cwd=folder)
     if done.returncode:
         raise RuntimeError(done.stderr)
     elapsed, peak = map(float, done.stdout.split())

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas
-from common import COMMAND, SQUARE, Row, network, process, random_policy, seconds, timed
+from common import COMMAND, SQUARE, Row, network, process, seconds, timed
+from inputs import save_long_run, save_npz, save_robot_slice
 
 import fastregions as fr
 
@@ -19,41 +20,32 @@ def _tenfold(work: str, small: float, large: float, show=seconds) -> Row:
     return Row(work, show(large), f"a tenth: {show(small)}", large / small, must=LINEAR, at_most=True)
 
 
-def _save_npz(path: Path, policy: fr.Policy) -> None:
-    path.parent.mkdir(exist_ok=True)
-    np.savez(path, *(part for layer in policy.layers for part in layer))
-
-
 def many_epochs(scratch: Path, quick: bool) -> Iterator[Row]:
     times, sizes, pages = [], [], []
     for count in (400, 4000):
         folder = scratch / f"run{count}"
         for epoch in range(count):
-            _save_npz(folder / f"model_{epoch}.npz", network("1x4")[0])
+            save_npz(folder / f"model_{epoch}.npz", network("1x4")[0])
         command = [*COMMAND, "map", folder, "-o", scratch / "m.h5", *MAP_FLAGS, "--resolution", 16]
         times.append(process(command)[0])
         sizes.append((scratch / "m.h5").stat().st_size)
     yield _tenfold("`map`, 4,000 epochs, time", *times)
     yield _tenfold("`map`, 4,000 epochs, size", *sizes, show=lambda size: f"{size / 1e6:.3g} MB")
     for count in (100, 1000):
-        fr.save_maps(
-            scratch / "m.h5", dict.fromkeys(range(count), fr.map_regions(*network("2x16"), 64)), force=True
-        )
+        save_long_run(scratch / "m.h5", count)
         pages.append(process([*COMMAND, "render", scratch / "m.h5", "-o", scratch / "m.html", "--force"])[0])
     yield _tenfold("HTML, 1,000 epochs", *pages)
 
 
 def region_rows(scratch: Path, quick: bool) -> Iterator[Row]:
-    policy = random_policy([48, 256, 256, 12])
-    for name, reach in (("small", 0.47), ("large", 2.52)):
-        m = fr.map_regions(policy, fr.Window((-reach, reach), (-reach, reach), at=[0] * 48), None)
-        fr.save_maps(scratch / f"{name}.h5", m)
+    save_robot_slice(scratch / "small.h5", 0.47)
+    n_regions = save_robot_slice(scratch / "large.h5", 2.52)
     for output in ("table", "csv", "json"):
         small, large = (
             process([*COMMAND, "stats", scratch / f"{name}.h5", "--regions", "--format", output])
             for name in ("small", "large")
         )
-        work = f"`stats --regions`, {output}, 48 → 12, {m.n_regions:,} regions"
+        work = f"`stats --regions`, {output}, 48 → 12, {n_regions:,} regions"
         yield _tenfold(work, small[0], large[0])
         yield Row(f"{work}, memory", "", "", large[1], " MiB", 600, at_most=True)
 
@@ -98,7 +90,7 @@ def many_regions(scratch: Path, quick: bool) -> Iterator[Row]:
     }
     slow_outputs = {} if quick else {"svg": [], "html": []}  # the seconds that each takes, at each size
     for name in ("2x256", "2x820"):
-        _save_npz(scratch / "p.npz", network(name)[0])
+        save_npz(scratch / "p.npz", network(name)[0])
         turns = [{work: process(command)[0] for work, command in commands.items()} for _ in range(3)]
         best = {work: min(turn[work] for turn in turns) for work in commands}
         with fr.open_maps(file) as maps:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from statistics import geometric_mean
 
 import h5py
 import numpy as np
@@ -44,7 +45,7 @@ def polygons(scratch: Path, quick: bool) -> Iterator[Row]:
         ratios.append(theirs / ours)
         work = f"Polygons, {name}: {m.n_regions:,} regions"
         yield Row(work, seconds(ours), f"regioncam {seconds(theirs)}, {count:,}", theirs / ours, must=3)
-    mean = float(np.exp(np.log(ratios).mean()))
+    mean = geometric_mean(ratios)
     yield Row(f"Polygons, geometric mean of {len(ratios)}", "", "regioncam", mean, must=10, goal=50)
 
 

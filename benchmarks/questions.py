@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from statistics import geometric_mean
 
 import numpy as np
 from common import Row, agent_path, available, seconds, timed
@@ -41,7 +42,7 @@ def box_questions(scratch: Path, quick: bool) -> Iterator[Row]:
             row = against_counting(f"Proving ACAS Xu property {number}", prove)
             ratios.append(row.figure)
             yield row
-        mean = float(np.exp(np.log(ratios).mean()))
+        mean = geometric_mean(ratios)
         yield Row("ACAS Xu properties, geometric mean of 3", "", "counting", mean, must=5, goal=30)
     if available(["Pendulum"]):
         ask = partial(fr.extremes, fr.load_policy(agent_path("Pendulum")), fr.Box([-1, -1, -8], [1, 1, 8]))

@@ -5,31 +5,55 @@ both alike. The table gives the median ratio of their times, and whether their r
 """
 
 import hashlib
-import operator
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
-from common import available, network, random_policy, seconds, timed
+from checkouts import REFERENCE, THIS_CHECKOUT, Times, check_out, in_turns
+from common import PHASE_PLANE, Row, available, network, random_policy, seconds, timed, with_layer_norm
 
 import fastregions as fr
 
-HERE = Path(__file__).parent
-TURNS = 21
+PATIENCE = 20  # seconds for each row, after which no further turn begins
 SLOWEST = 1.1
+# How many times as fast as the reference these rows must be, and the goal.
+POLYGON_TARGETS = {
+    "SAC, polygons": (2, 3),
+    "DQN, polygons": (None, None),
+    "DDPG, polygons": (None, None),
+    "2x32, polygons": (2, 3),
+    "4x64, polygons": (None, None),
+}
+SAMPLING_TARGETS = {
+    "2x256 with LayerNorm, sample, 2048²": (4, 15),
+    "2x256 with LayerNorm, sample, 4096²": (4, 15),
+    "2x64 tanh, sample, 4096²": (1.3, 2),
+    "Pendulum's phase plane, sample, 4096²": (1.3, 2),
+}
 Work = Callable[[], Any]
+Worker = subprocess.Popen[str]
 
 
 def plane(name: str, activation: str, side: int | None, method: str) -> Work:
     return partial(fr.map_regions, *network(name, activation), side, method)
+
+
+def normed_plane(name: str, side: int) -> Work:
+    policy, window = network(name)
+    return partial(fr.map_regions, with_layer_norm(policy), window, side, "sample")
+
+
+def phase_plane(side: int) -> Work:
+    policy, _ = network("Pendulum")
+    return partial(fr.map_regions, policy, PHASE_PLANE, side, "sample")
 
 
 def box(function: Callable[..., Any], sizes: list[int]) -> Work:
@@ -50,7 +74,11 @@ def cases() -> dict[str, Callable[[], Work]]:
         for method in ("exact", "sample"):
             rows[f"{name}, {method}, 4096²"] = partial(plane, name, "relu", 4096, method)
     for name in available(["2x64", "PPO"]):
-        rows[f"{name} tanh, sample, 2048²"] = partial(plane, name, "tanh", 2048, "sample")
+        rows[f"{name} tanh, sample, 4096²"] = partial(plane, name, "tanh", 4096, "sample")
+    for side in (2048, 4096):
+        rows[f"2x256 with LayerNorm, sample, {side}²"] = partial(normed_plane, "2x256", side)
+    if available(["Pendulum"]):
+        rows["Pendulum's phase plane, sample, 4096²"] = partial(phase_plane, 4096)
     for name in available(["DQN"]):
         rows[f"{name}, exact, 16384²"] = partial(plane, name, "relu", 16384, "exact")
     rows["2x32, count a 3-D box"] = partial(box, fr.count_regions, [3, 32, 32, 1])
@@ -90,49 +118,66 @@ def serve() -> None:
         print(timed(work, repeats=100_000, patience=0.1)[0], result, flush=True)
 
 
-def check_out(revision: str, folder: Path) -> None:
-    """Arrange the revision's files as they are when it is installed."""
-    archive = subprocess.run(["git", "archive", revision], cwd=HERE.parent, capture_output=True, check=True)
-    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-    for package in ("cli", "train"):
-        if (folder / package).is_dir():  # Up to 8bdf2c0, these two lay beside the package.
-            shutil.move(folder / package, folder / "fastregions")
-
-
-def start_worker(folder: Path | str) -> subprocess.Popen[str]:
-    environment = os.environ | {"PYTHONPATH": str(folder)}
+def start_worker(source: Path) -> Worker:
+    environment = os.environ | {"PYTHONPATH": str(source)}
     command = [sys.executable, __file__]
     return subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
     )
 
 
-def compare(row: str, ours: subprocess.Popen[str], theirs: subprocess.Popen[str]) -> str:
-    times = {ours: [], theirs: []}
+@contextmanager
+def both_workers(revision: str, scratch: Path) -> Iterator[tuple[Worker, Worker]]:
+    with start_worker(THIS_CHECKOUT) as ours, start_worker(check_out(revision, scratch)) as theirs:
+        yield ours, theirs
+
+
+def compare(row: str, ours: Worker, theirs: Worker) -> tuple[Times, bool]:
+    """The times of a row, and whether every result was the same."""
     results = set()
-    for worker in [ours, theirs] * TURNS:
+
+    def time_in(worker: Worker) -> float:
         print(row, file=worker.stdin, flush=True)
         time, result = worker.stdout.readline().split()
-        times[worker].append(float(time))
         results.add(result)
-    ratio = median(map(operator.truediv, times[ours], times[theirs]))
-    cells = [
-        row,
-        seconds(median(times[ours])),
-        seconds(median(times[theirs])),
-        f"{ratio:.2f}× **slower**" if ratio > SLOWEST else f"{ratio:.2f}×",
-        "identical" if len(results) == 1 else "**different**",
-    ]
-    return f"| {' | '.join(cells)} |"
+        return float(time)
+
+    times = in_turns(partial(time_in, ours), partial(time_in, theirs), PATIENCE)
+    return times, len(results) == 1
+
+
+def _gains(targets: dict[str, Any], ours: Worker, theirs: Worker) -> Iterator[Row]:
+    for row, (must, goal) in targets.items():
+        if row in cases():
+            times, is_identical = compare(row, ours, theirs)
+            assert is_identical, row
+            peer = f"{REFERENCE} {seconds(times.theirs)}"
+            yield Row(row, seconds(times.ours), peer, 1 / times.ratio, must=must, goal=goal)
+
+
+def kernel_gains(scratch: Path, quick: bool) -> Iterator[Row]:
+    """The rows that have a target against the reference, as a section of `run.py`."""
+    with both_workers(REFERENCE, scratch) as workers:
+        polygons = list(_gains(POLYGON_TARGETS, *workers))
+        yield from polygons
+        mean = geometric_mean(row.figure for row in polygons)
+        yield Row(f"Polygons, geometric mean of {len(polygons)}", "", REFERENCE, mean, must=1.5, goal=3)
+        yield from _gains(SAMPLING_TARGETS, *workers)
 
 
 def main(revision: str) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        check_out(revision, Path(folder))
-        with start_worker(HERE.parent) as ours, start_worker(folder) as theirs:
-            print(f"| Work | Now | {revision} | Ratio | Results |\n|---|---|---|---|---|")
-            for row in cases():
-                print(compare(row, ours, theirs), flush=True)
+    with tempfile.TemporaryDirectory() as scratch, both_workers(revision, Path(scratch)) as workers:
+        print(f"| Work | Now | {revision} | Ratio | Results |\n|---|---|---|---|---|")
+        for row in cases():
+            times, is_identical = compare(row, *workers)
+            cells = [
+                row,
+                seconds(times.ours),
+                seconds(times.theirs),
+                f"{times.ratio:.2f}× **slower**" if times.ratio > SLOWEST else f"{times.ratio:.2f}×",
+                "identical" if is_identical else "**different**",
+            ]
+            print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

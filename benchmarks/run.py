@@ -11,7 +11,9 @@ import growth
 import kernels
 import questions
 import recording
+import revision
 import smooth
+import waits
 import windows
 import workflows
 from common import SQUARE, Row, agent_path, network
@@ -22,6 +24,8 @@ import fastregions as fr
 SECTIONS = {
     section.__name__: section
     for section in (
+        revision.kernel_gains,
+        waits.waits,
         kernels.polygons,
         kernels.grids,
         smooth.smooth_grids,

@@ -1,13 +1,13 @@
 """The tile kernel against the baseline: smooth networks, norms, gates and surfaces."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from common import (
     MOUNTAIN_CAR,
+    PHASE_PLANE,
     SQUARE,
     Row,
     agent_path,
@@ -17,18 +17,10 @@ from common import (
     random_policy,
     seconds,
     timed,
+    with_layer_norm,
 )
 
 import fastregions as fr
-from fastregions.policy.network import Norm
-
-PHASE_PLANE = fr.Window((-np.pi, np.pi), (-8, 8), observe=["cos(x)", "sin(x)", "y"])
-
-
-def _with_layer_norm(policy: fr.Policy) -> fr.Policy:
-    *hidden, last = policy.network.steps
-    normed = (replace(step, norm=Norm.plain("LayerNorm", step.width, 1e-5)) for step in hidden)
-    return fr.Policy(network=replace(policy.network, steps=(*normed, last)))
 
 
 def _go1() -> tuple[fr.Policy, fr.Window]:
@@ -55,7 +47,7 @@ CASES = {
     "PPO": (lambda: (fr.load_policy(agent_path("PPO")), MOUNTAIN_CAR), 4096, 150, 500),
     "Random ELU 256-128": (lambda: (random_policy([2, 256, 128, 1], "elu"), SQUARE), 2048, 10, 30),
     "Pendulum": (lambda: (fr.load_policy(agent_path("Pendulum")), PHASE_PLANE), 4096, 60, 300),
-    "LayerNorm 2x256": (lambda: (_with_layer_norm(random_policy([2, 256, 256, 1])), SQUARE), 4096, 5, 20),
+    "LayerNorm 2x256": (lambda: (with_layer_norm(random_policy([2, 256, 256, 1])), SQUARE), 4096, 5, 20),
     "Go1": (_go1, 4096, 5, 20),
     "Go2": (_go2, 1024, 20, 50),
     "G1": (partial(_g1, 50), 1024, 20, 50),

@@ -7,7 +7,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from checkouts import in_turns
 from common import COMMAND, Row, agent_path, network, process, seconds, timed
+from inputs import nudged, save_npz
 
 from fastregions.jobs.map_options import MapOptions
 from fastregions.train.config import TrainConfig
@@ -62,9 +64,7 @@ def batches(scratch: Path, quick: bool) -> Iterator[Row]:
     rng = np.random.default_rng(0)
     for index in range(1000):
         folder = scratch / "in" / f"part{index // 100}" / f"run{index // 10}"
-        folder.mkdir(parents=True, exist_ok=True)
-        arrays = [part + rng.normal(0, 0.01, part.shape) for layer in policy.layers for part in layer]
-        np.savez(folder / f"model_{index % 10}.npz", *arrays)
+        save_npz(folder / f"model_{index % 10}.npz", nudged(policy, rng))
 
     def batch(folder: Path, jobs: int) -> tuple[float, float]:
         """Returns the seconds and the peak MiB."""
@@ -74,21 +74,18 @@ def batches(scratch: Path, quick: bool) -> Iterator[Row]:
 
     few_time, few_memory = batch(scratch / "in/part0", 2)
     time, memory = batch(scratch / "in", 2)
-    one_core_time, _ = batch(scratch / "in", 1)
     peer = f"of 100: {seconds(few_time)}"
     yield Row("`batch` of 1,000, time", seconds(time), peer, time / few_time, must=11, at_most=True)
     work = "`batch` of 1,000, peak memory"
     peer = f"of 100: {few_memory:.0f} MiB"
     yield Row(work, f"{memory:.0f} MiB", peer, memory / few_memory, must=1.2, at_most=True)
-    peer = f"one core {seconds(one_core_time)}"
-    yield Row("`batch` of 1,000 on two cores", seconds(time), peer, one_core_time / time, must=1.6)
+    times = in_turns(lambda: batch(scratch / "in", 2)[0], lambda: batch(scratch / "in", 1)[0], patience=60)
+    peer = f"one core {seconds(times.theirs)}"
+    yield Row("`batch` of 1,000 on two cores", seconds(times.ours), peer, 1 / times.ratio, must=1.7, goal=1.9)
 
 
 def start_up(scratch: Path, quick: bool) -> Iterator[Row]:
     source = agent_path("SAC") or Path(__file__).parents[1] / "tests/archive/checkpoint-v1.safetensors"
     command = [*COMMAND, "map", source, "-o", scratch / "m.h5", "--force"]
-    first, *later = (process(command, NUMBA_CACHE_DIR=str(scratch / "cache"))[0] for _ in range(6))
-    yield Row("First `map`, compiling", "", "", first, " s", goal=20, at_most=True)
-    yield Row("Warm `map`, whole process", "", "", min(later), " s", goal=1, at_most=True)
-    demo = min(process([*COMMAND, "demo", "-o", scratch / "demo", "--force"])[0] for _ in range(2))
-    yield Row("Warm `demo`, whole process", "", "", demo, " s", goal=30, at_most=True)
+    elapsed = min(process(command)[0] for _ in range(6))
+    yield Row("Warm `map`, whole process", "", "", elapsed, " s", goal=1, at_most=True)
