@@ -27,11 +27,11 @@ from .loading.trajectory_files import load_trajectories as load_trajectories
 from .mapping.box_regions import enumerate_regions as enumerate_regions
 from .mapping.box_regions import estimate_regions as estimate_regions
 from .mapping.default_window import choose_window as choose_window
-from .mapping.methods import count_regions as count_regions
 from .mapping.methods import map_regions as map_regions
 from .mapping.questions import extremes as extremes
 from .mapping.questions import find_state as find_state
 from .mapping.questions import largest_gap as largest_gap
+from .mapping.region_counts import count_regions as count_regions
 from .mapping.rollouts import rollout as rollout
 from .measure.layer_activity import layer_measures as layer_measures
 from .measure.region_columns import region_table as region_table

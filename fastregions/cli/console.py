@@ -12,9 +12,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-
 from ..errors import FastRegionsError
 from ..support.text import printable
 
@@ -51,14 +48,17 @@ def progress_bar(title: str) -> Iterator[Callable[..., None]]:
 
         yield log
         return
+    from rich import console, progress  # noqa: PLC0415 (it is slow to import, and only a terminal needs it)
+
     columns = (
-        TextColumn(title),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
-        TextColumn("{task.description}"),
+        progress.TextColumn(title),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.description}"),
     )
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    stderr = console.Console(stderr=True)
+    with progress.Progress(*columns, console=stderr, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("", total=1.0)
         yield lambda done, note="": bar.update(task, completed=done, description=note)
 

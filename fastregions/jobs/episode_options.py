@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from .. import mapping
+from .. import loading, mapping
 from ..episodes.env_recognition import runnable_id
 from ..episodes.gym_episodes import EPISODES
 from ..episodes.trajectories import Trajectories, visits_in
 from ..errors import SettingsError
-from ..loading.trajectory_files import load_trajectories
 from ..policy.policy import Policy, layout_of
 from ..space.real_states import Visits
 from ..support.limits import MAX_EPISODES
@@ -89,7 +88,7 @@ class EpisodeOptions(OptionTable):
         if self.episodes != EPISODES and (self.trajectories or not env):
             _log.warning("--episodes has no effect here, since no environment is played.")
         if self.trajectories:
-            return load_trajectories(self.trajectories, policy)
+            return loading.load_trajectories(self.trajectories, policy)
         if not env:
             return None
         if not self.env:

@@ -12,12 +12,12 @@ from typing import Any
 
 import h5py
 
+from .. import loading
 from ..episodes.gym_episodes import EPISODES
 from ..episodes.trajectories import Trajectories, unrolled, with_own_memory
 from ..errors import MissingEpochError, SettingsError, naming
 from ..loading.containers.file_formats import may_be_policy
 from ..loading.file_names import run_and_epoch
-from ..loading.load import announce_assumptions, files_of, load
 from ..loading.load_options import LoadOptions
 from ..measure.measured_epoch import Subject
 from ..policy.policy import Policy
@@ -69,8 +69,9 @@ class SubjectOptions(OptionTable):
 
     def files_read(self, files: Sequence[Path]) -> list[Path]:
         """Every file that measuring these may read, which no output may replace."""
-        beside = [other for path in files for other in files_of(path)]
-        return beside + files_named_in(self.episode_options, self.load)
+        checkpoints = [path for path in files if not is_map_file(path)]
+        beside = [other for path in checkpoints for other in loading.load.files_of(path)]
+        return [*files, *beside, *files_named_in(self.episode_options, self.load)]
 
     def refuse_unused_loading(self, files: Sequence[Path]) -> None:
         if self.load != LoadOptions() and all(map(is_map_file, files)):
@@ -156,7 +157,9 @@ class SavedRun:
         self.maps = MapFile(paths[0]) if is_map_file(paths[0]) else None
         # The cache is small, so that memory doesn't grow with the length of the run.
         with_names = options.episode_options.with_env_and_names
-        self._load = lru_cache(maxsize=2)(lambda path: load(path, options.load, with_names=with_names))
+        self._load = lru_cache(maxsize=2)(
+            lambda path: loading.load.load(path, options.load, with_names=with_names)
+        )
         self.files: dict[int, Path] = {}
         if self.maps:
             self.files = dict.fromkeys(self.maps.epochs, paths[0])
@@ -168,7 +171,7 @@ class SavedRun:
 
     def _register(self, path: Path) -> None:
         policy = self._load(path)
-        announce_assumptions(policy)
+        loading.load.announce_assumptions(policy)
         epoch = policy.info.epoch
         if epoch in self.files:
             cause = f"it is epoch {epoch}, and so is {self.files[epoch]}, whose name puts it in the same run."

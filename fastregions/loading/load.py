@@ -18,6 +18,7 @@ from ..support.fixed_paths import fixed_path
 from ..support.limits import MAX_CHECKPOINT_BYTES
 from ..support.notices import no_notices
 from ..support.option_tables import checked_epoch, with_fixed_paths
+from . import libraries
 from .containers.file_formats import detect_format, read_bytes
 from .containers.orbax_folders import is_orbax_folder, orbax_files, step_folder
 from .containers.orbax_trees import read_orbax
@@ -28,7 +29,6 @@ from .final_head import read_with_final_head, with_linear_head
 from .history import read_with_history
 from .ignored_options import warn_of_ignored_options
 from .libraries import d3rlpy_settings, rllib_settings, sample_factory, sb3, skrl
-from .libraries.recognition import open_weights
 from .load_options import LoadOptions, Reader
 from .quantization import dequantizing
 from .reader_choice import open_file, open_live
@@ -196,7 +196,7 @@ def _open_file(path: Path, options: LoadOptions) -> _OpenSource:
     file_format = detect_format(path)
     if file_format == "Orbax":
         content, sha256 = read_orbax(path, options.max_bytes)
-        read = open_weights(content, path, "Orbax checkpoint")
+        read = libraries.open_weights(content, path, "Orbax checkpoint")
         path = step_folder(path)
     else:
         data = read_bytes(path, options.max_bytes)

@@ -10,19 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import PolicyError, SettingsError, missing_extra
+from . import graphs, libraries
 from .containers import tensor_files, torch_files
 from .containers.file_formats import member_names, zip_format
 from .containers.hdf5_weights import read_hdf5
-from .graphs.keras.keras_model import open_keras_archive, open_keras_hdf5
-from .graphs.nnet import open_nnet
-from .graphs.torch_export.exported_program import open_exported
-from .graphs.torch_script.script import open_script
 from .libraries.d3rlpy_settings import is_d3_file, unpack_d3
-from .libraries.keras_weights import LAYER_GROUPS, LAYER_ORDER
 from .libraries.own_checkpoints import METADATA_KEY, load_checkpoint
-from .libraries.recognition import open_weights
 from .libraries.sb3 import open_sb3
-from .libraries.whole_modules import open_with_modules
 from .load_options import HEAD_OPTIONS, LoadOptions, Reader
 from .refusals import blaming_attention
 
@@ -52,21 +46,22 @@ def open_file(file_format: str, data: bytes, path: Path, options: LoadOptions) -
                 return _open_onnx(data, path, options)
         case "torchscript":
             with blaming_attention(data):
-                return open_script(data, options)
+                return graphs.open_script(data, options)
         case "exported":
             with blaming_attention(data):
-                return open_exported(data, options)
+                return graphs.open_exported(data, options)
         case "nnet":
             if not options.wants_actor:
                 raise PolicyError("it holds just one network. Leave out --network.")
-            return open_nnet(data)
+            return graphs.open_nnet(data)
         case "keras":
-            return open_keras_archive(data, options)
+            return graphs.open_keras_archive(data, options)
         case "HDF5":
             file = read_hdf5(data, options.max_bytes)
             if "model_config" in file.texts:
-                return open_keras_hdf5(file, options)
-            content = file.arrays | {LAYER_ORDER: file.texts.get("layer_names"), LAYER_GROUPS: file.groups}
+                return graphs.open_keras_hdf5(file, options)
+            order = file.texts.get("layer_names")
+            content = file.arrays | {libraries.LAYER_ORDER: order, libraries.LAYER_GROUPS: file.groups}
         case "safetensors":
             content, metadata = tensor_files.read_safetensors(data)
             if METADATA_KEY in metadata:
@@ -81,7 +76,7 @@ def open_file(file_format: str, data: bytes, path: Path, options: LoadOptions) -
             content = torch_files.read_pickle_with_tensors(data, options.max_bytes)
             if is_d3_file(content):
                 content = unpack_d3(content, options.max_bytes)
-    return open_with_modules(content, path, file_format, options)
+    return libraries.open_with_modules(content, path, file_format, options)
 
 
 def _open_onnx(data: bytes, path: Path, options: LoadOptions) -> Reader:
@@ -106,7 +101,7 @@ def _open_onnx(data: bytes, path: Path, options: LoadOptions) -> Reader:
 def open_live(source: Any, options: LoadOptions) -> Reader:
     """Open an object in memory. Its library is imported only once the object is known to come from it."""
     if isinstance(source, Mapping | tuple):
-        return open_weights(source, None, "parameters")
+        return libraries.open_weights(source, None, "parameters")
     if _SB3_BASE_CLASSES & {f"{base.__module__}.{base.__name__}" for base in type(source).__mro__}:
         from .libraries.sb3_live import open_live_sb3  # noqa: PLC0415 (it imports torch)
 
@@ -115,7 +110,7 @@ def open_live(source: Any, options: LoadOptions) -> Reader:
     if torch is not None and isinstance(source, torch.export.ExportedProgram):
         saved = io.BytesIO()
         torch.export.save(source, saved)
-        return open_exported(saved.getvalue(), options)
+        return graphs.open_exported(saved.getvalue(), options)
     if torch is None or not isinstance(source, torch.nn.Module):
         raise SettingsError(
             "load_policy takes a path, a torch.nn.Module, a Stable-Baselines3 model or a dict of parameters. "

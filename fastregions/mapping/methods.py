@@ -5,13 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import PolicyError, SettingsError
+from ..errors import SettingsError
 from ..kernels.raster.deflate_driver import deflate_grid
 from ..kernels.raster.label_grids import LabelGrid, PolygonGrid, paint_grid
 from ..kernels.sampling.sampling_driver import SampledGrid
 from ..policy.policy import Policy, require_policy
 from ..regions.region_map import RegionMap
-from ..space.box import Box
 from ..space.observation_windows import window_of_states
 from ..space.window import Window, grid_on, in_unit_square
 from ..support.arrays import Array, Band
@@ -20,12 +19,10 @@ from ..support.option_tables import checked_limit
 from ..support.polygons import Polygons
 from ..support.progress import Progress, unwatched
 from ..support.threads import thread_count
-from .box_regions import count_box
 from .default_window import choose_window
 from .exact_regions import cut_square, on_window
 from .planes import window_plane
 from .precision import for_cutting, for_sampling
-from .rational_counts import count_plane
 from .request import Resolution, choose_method, grid_size
 
 
@@ -104,38 +101,6 @@ def map_regions(
         require_memory(n_pixels * regions.label_type.itemsize, "the grid", remedy)
         region_map.labels = paint_grid(regions.grid, regions.label_type, threads, region_map.pixel_counts)
     return region_map
-
-
-def count_regions(
-    policy: Policy, box: Box | None = None, *, threads: int | None = None, max_regions: int = MAX_REGIONS
-) -> int:
-    """Count the regions of a box, or of the whole unbounded plane.
-
-    A box's regions aren't kept, so its count needs little memory.
-
-    The count of the plane equals that of rational arithmetic on the policy's numbers, however thin or far
-    away a region is. A box's count leaves out slivers as `map_regions` does, unless the box is so vast, or
-    some weights so tiny, that real detail would be lost. Then it is rational too.
-
-    Args:
-        policy: A piecewise-linear policy.
-        box: A `Box` with up to six free axes. Without one, states must be 2-D, or 1-D for the whole line.
-        threads: By default, all cores. The result doesn't depend on it.
-        max_regions: Beyond this many, it raises LimitError.
-
-    Returns:
-        The number of regions.
-    """
-    require_policy(policy)
-    max_regions = checked_limit("max_regions", max_regions)
-    if box is not None:
-        return count_box(policy, box, thread_count(threads), max_regions)
-    if policy.state_dim > 2 or not policy.piecewise_linear:
-        raise PolicyError(
-            "regions of the whole plane can be counted only for 1-D or 2-D states and ReLU or another "
-            "piecewise-linear activation. Give a Box, or use map_regions with a window."
-        )
-    return count_plane(policy, thread_count(threads), max_regions)
 
 
 def partition(

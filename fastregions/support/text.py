@@ -5,8 +5,6 @@ import io
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import charset_normalizer
-
 from ..errors import DataError
 
 Row = Mapping[str, Any]
@@ -14,6 +12,8 @@ Row = Mapping[str, Any]
 
 def decode_text(data: bytes) -> str:
     """Decode a file as editors and spreadsheets save them."""
+    import charset_normalizer  # noqa: PLC0415 (every command imports this file, and few read text)
+
     decoded = charset_normalizer.from_bytes(
         data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
     ).best()

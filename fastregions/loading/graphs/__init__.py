@@ -10,6 +10,8 @@ Each format has a front end, which translates its operators into one table of op
     torch_live/, torch_script/, torch_export/ and standard_modules.py (for a pickled module), which all take
     their operators from torch_common/
 
+A file needs one front end at most, so those in `__init__.pyi` are imported when they are first used.
+
 The other files serve every format:
 
     symbolic.py          The affine forms.
@@ -35,3 +37,7 @@ operator's inputs and attributes, and which calls operations.py. If that lacks t
 there first. A linear one is just a NumPy function with the decorator `_linear`. Then add it to
 docs/graphs.md, and add a case to tests/test_load_FORMAT_operators.py. Tests fail until you have done both.
 """
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,2 @@
+from . import load as load
+from .trajectory_files import load_trajectories as load_trajectories
