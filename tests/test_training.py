@@ -2,6 +2,8 @@
 
 import csv
 import json
+import subprocess
+import sys
 from dataclasses import replace
 
 import gymnasium
@@ -16,6 +18,7 @@ import fastregions as fr
 from fastregions.mapping import play_point_masses
 from fastregions.policy.activations import KINDS, USUAL_KINDS
 from fastregions.train import ppo
+from fastregions.train.adam import Adam
 from fastregions.train.collectors import Experience
 from fastregions.train.config import TrainConfig, parse_shape
 from fastregions.train.run_folder import train
@@ -310,3 +313,28 @@ def test_shapes():
         (8,),
         (64, 2, 2),
     ]
+
+
+def test_adam_makes_the_steps_of_torchs_optimiser():
+    generator = torch.Generator().manual_seed(0)
+    ours = [torch.randn(shape, generator=generator) for shape in [(2, 16, 3), (2, 16, 1)]]
+    theirs = [tensor.clone() for tensor in ours]
+    optimizer, oracle = Adam(ours), torch.optim.Adam(theirs, eps=1e-5, fused=True)
+    for learning_rate in (3e-3, 2e-3, 1e-3):
+        gradients = [torch.randn(tensor.mT.shape, generator=generator).mT for tensor in ours]
+        optimizer.learning_rate = oracle.param_groups[0]["lr"] = learning_rate
+        optimizer.step(gradients)
+        for tensor, gradient in zip(theirs, gradients):
+            tensor.grad = gradient.contiguous()
+        oracle.step()
+    assert all(map(torch.equal, ours, theirs))
+
+
+def test_training_does_not_import_torchs_compiler():
+    script = f"""
+import sys
+from fastregions.train.trainer import TrainConfig, Trainer
+Trainer(TrainConfig(seeds="0", **{TINY})).train_epoch()
+assert "torch._dynamo" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

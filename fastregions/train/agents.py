@@ -100,7 +100,8 @@ class Agents(nn.Module):
             [n_inputs, *parse_shape(config.policy), n_outputs], _ACTION_GAIN, config, rngs
         )
         self.critic = StackedMlp([n_inputs, *parse_shape(config.value), 1], _VALUE_GAIN, config, rngs)
-        self.log_std = nn.Parameter(torch.full((len(rngs), 1, task.n_actions), config.log_std))
+        log_std = torch.full((len(rngs), 1, task.n_actions), config.log_std)
+        self.log_std = nn.Parameter(log_std, requires_grad=not task.head.discrete)
 
     def in_saved_order(self) -> list[nn.Parameter]:
         """The parameters, in the order in which a run's resume file holds them."""

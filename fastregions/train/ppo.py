@@ -3,6 +3,7 @@
 Nothing is ever averaged across seeds, so they stay independent.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +12,10 @@ from torch import Tensor
 
 from ..policy.normalizer import normalized
 from ..support.arrays import Array
+from .adam import Adam
 from .agents import Agents
 from .collectors import Experience
 from .config import TrainConfig
-
-ADAM_EPSILON = 1e-5
 
 
 class Samples(NamedTuple):
@@ -106,13 +106,11 @@ def compute_losses(agents: Agents, batch: Samples, clip: float) -> Losses:
     )
 
 
-def clip_gradients(agents: Agents, max_norm: float) -> None:
+def clip_gradients(gradients: Sequence[Tensor], max_norm: float) -> list[Tensor]:
     """Do what `clip_grad_norm_` does, but for each seed separately."""
-    gradients = [parameter.grad for parameter in agents.parameters() if parameter.grad is not None]
     norms = torch.linalg.vector_norm(torch.cat([gradient.flatten(1) for gradient in gradients], dim=1), dim=1)
     scale = (max_norm / (norms + 1e-6)).clamp(max=1.0)[:, None, None]
-    for gradient in gradients:
-        gradient.mul_(scale)
+    return [gradient * scale for gradient in gradients]
 
 
 def _shuffled(tensor: Tensor, orders: list[Tensor]) -> Tensor:
@@ -122,7 +120,7 @@ def _shuffled(tensor: Tensor, orders: list[Tensor]) -> Tensor:
 
 def update(
     agents: Agents,
-    optimizer: torch.optim.Optimizer,
+    optimizer: Adam,
     samples: Samples,
     config: TrainConfig,
     rngs: list[np.random.Generator],
@@ -140,9 +138,7 @@ def update(
             if config.entropy:
                 loss = loss - config.entropy * losses.entropy
 
-            optimizer.zero_grad()
-            loss.sum().backward()  # type: ignore[no-untyped-call]
-            clip_gradients(agents, config.max_grad_norm)
-            optimizer.step()
+            gradients = torch.autograd.grad(loss.sum(), optimizer.parameters)
+            optimizer.step(clip_gradients(gradients, config.max_grad_norm))
             history.append(torch.stack(losses).detach())
     return Losses(*torch.stack(history).double().mean(0))

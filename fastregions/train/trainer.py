@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 
 import numpy as np
 import torch
@@ -9,12 +10,11 @@ from torch import Tensor
 
 from ..support.arrays import Array
 from . import ppo
+from .adam import Adam
 from .agents import Agents
 from .collectors import make_collector, stack_experience
 from .config import TrainConfig
 from .training_task import describe_task
-
-_ADAM_MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 @contextmanager
@@ -41,7 +41,7 @@ class Trainer:
         rngs = self._epoch_rngs()
         self.agents = Agents(describe_task(config), config, rngs)
         self._parameters = self.agents.in_saved_order()
-        self._optimizer = torch.optim.Adam(self._parameters, eps=ppo.ADAM_EPSILON, fused=True)
+        self._optimizer = Adam(tensor for tensor in self.agents.parameters() if tensor.requires_grad)
         self._collectors = [make_collector(config, rng) for rng in rngs]
         self.diverged_at = np.zeros(len(rngs), np.int64)  # each seed's epoch of divergence, or 0
         self.log = np.full((config.epochs, len(rngs), len(self.LOG_COLUMNS)), np.nan)
@@ -59,7 +59,7 @@ class Trainer:
     @np.errstate(all="ignore")  # A diverging seed overflows, and is reported once instead.
     def train_epoch(self) -> None:
         config = self.config
-        self._optimizer.param_groups[0]["lr"] = config.learning_rate * (1 - self.epoch / config.epochs)
+        self._optimizer.learning_rate = config.learning_rate * (1 - self.epoch / config.epochs)
         self.epoch += 1
         rngs = self._epoch_rngs()
 
@@ -84,21 +84,23 @@ class Trainer:
         is_broken = ~np.isfinite(_row_per_seed(self._parameters)).all(axis=1)
         self.diverged_at[is_broken & (self.diverged_at == 0)] = self.epoch
         if self.diverged_at.any():
-            for tensor in (*self._parameters, *self._moments("exp_avg"), *self._moments("exp_avg_sq")):
+            for tensor in chain(self._parameters, *self._moments()):
                 tensor[torch.from_numpy(self.diverged_at > 0)] = 0.0
 
-    def _moments(self, name: str) -> list[Tensor]:
-        """One of Adam's moments for each parameter. It is zero for one that has had no gradient."""
-        state = self._optimizer.state
-        return [state.get(tensor, {}).get(name, torch.zeros_like(tensor)) for tensor in self._parameters]
+    def _moments(self) -> list[list[Tensor]]:
+        """Adam's first moments and its second, like `_parameters`. One that isn't trained has zeros."""
+        both = (self._optimizer.first_moments, self._optimizer.second_moments)
+        return [
+            [moments.get(tensor, torch.zeros_like(tensor)) for tensor in self._parameters] for moments in both
+        ]
 
     def save(self) -> dict[str, Array]:
         """Returns all that `restore` needs. Runs of earlier releases resume from these same arrays."""
-        n_updates = int(self._optimizer.state.get(self._parameters[0], {}).get("step", 0))
+        n_updates = int(self._optimizer.step_counts[self._parameters[0]])
         saved = {
             "counts": np.array([self.epoch, n_updates]),
             "parameters": _row_per_seed(self._parameters),
-            "moments": np.stack([_row_per_seed(self._moments(name)) for name in _ADAM_MOMENTS]),
+            "moments": np.stack([_row_per_seed(moments) for moments in self._moments()]),
             "diverged_at": self.diverged_at,
             "log": self.log,
         }
@@ -109,12 +111,11 @@ class Trainer:
     @torch.no_grad()
     def restore(self, saved: Mapping[str, Array]) -> None:
         self.epoch, n_updates = saved["counts"].tolist()
-        for parameter, values in zip(self._parameters, self._split_rows(saved["parameters"])):
-            parameter.copy_(values)
-            self._optimizer.state[parameter] = {"step": torch.tensor(float(n_updates))}
-        for name, rows in zip(_ADAM_MOMENTS, saved["moments"]):
-            for parameter, moment in zip(self._parameters, self._split_rows(rows)):
-                self._optimizer.state[parameter][name] = moment
+        _fill_from_rows(self._parameters, saved["parameters"])
+        for moments, rows in zip(self._moments(), saved["moments"], strict=True):
+            _fill_from_rows(moments, rows)
+        for count in self._optimizer.step_counts.values():
+            count.fill_(n_updates)
         self.diverged_at = saved["diverged_at"].copy()
         self.log = saved["log"].copy()
         for index, collector in enumerate(self._collectors):
@@ -124,12 +125,14 @@ class Trainer:
             )
         self._export_networks()
 
-    def _split_rows(self, rows: Array) -> list[Tensor]:
-        """Undo `_row_per_seed`, giving a tensor with the shape of each parameter."""
-        parts = torch.split(torch.tensor(rows), [tensor[0].numel() for tensor in self._parameters], dim=1)
-        return [part.reshape_as(tensor).contiguous() for part, tensor in zip(parts, self._parameters)]
-
 
 def _row_per_seed(tensors: Sequence[Tensor]) -> Array:
     """Flatten the tensors into one (seeds, numbers) array."""
     return torch.cat([tensor.detach().flatten(1) for tensor in tensors], dim=1).numpy()
+
+
+def _fill_from_rows(tensors: Sequence[Tensor], rows: Array) -> None:
+    """Undo `_row_per_seed`."""
+    parts = torch.split(torch.tensor(rows), [tensor[0].numel() for tensor in tensors], dim=1)
+    for tensor, part in zip(tensors, parts):
+        tensor.copy_(part.reshape_as(tensor))
