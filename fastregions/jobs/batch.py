@@ -92,7 +92,8 @@ def run_batch(
     jobs = _make_jobs(runs, options)
     rows: dict[Path, list[dict[str, Any]]] = {job.output: [] for job in jobs}
     done = 0
-    for job, report in run_tasks(jobs, options.workers):
+    longest_first = sorted(jobs, key=lambda job: -len(job.sources))  # A long run mustn't be left to one core.
+    for job, report in run_tasks(longest_first, options.workers):
         results = report.result
         if report.error:
             error = FastRegionsError(report.error)

@@ -2,40 +2,24 @@
 
 import logging
 import math
-import multiprocessing.resource_tracker
-import os
-import signal
-import sys
-import threading
-import time
-import warnings
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, TypeVar
 
-from loky import ProcessPoolExecutor
-from loky.backend import resource_tracker
-
-from ..errors import FastRegionsError, SettingsError, missing_extra
+from ..errors import SettingsError, missing_extra
 from ..support.option_tables import OptionTable, option
 from ..support.threads import thread_count
+from .worker_process import TaskReport, WorkerProcess, WorkerTask, run_and_report, with_notices_logged
 
-_BLAS_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _DIED = "its worker died twice, the second time with no other task running. It may need more memory."
 _CONNECT_SECONDS = 20
 _QUIET_SECONDS = 2  # After this long without a result, check whether the cluster has any workers.
 _log = logging.getLogger("fastregions")
-
-
-class WorkerTask(Protocol):
-    """Picklable work that resumes when it is run again."""
-
-    def run(self, threads: int) -> Any: ...
 
 
 AnyTask = TypeVar("AnyTask", bound=WorkerTask)
@@ -45,14 +29,6 @@ AnyTask = TypeVar("AnyTask", bound=WorkerTask)
 class Workers(OptionTable):
     jobs: int | None = option(None, "Cores to use; all by default.", bounds=(1, math.inf))
     scheduler: str | None = option(None, "Run on this Dask scheduler instead.", metavar="ADDRESS")
-
-
-class TaskReport(NamedTuple):
-    """What comes back from a worker: the task's result, or else why it failed."""
-
-    result: Any = None
-    error: str | None = None
-    notices: Sequence[tuple[int, str]] = ()  # the level and text of each message that it logged
 
 
 def run_tasks(tasks: Sequence[AnyTask], workers: Workers) -> Iterator[tuple[AnyTask, TaskReport]]:
@@ -67,117 +43,39 @@ def run_tasks(tasks: Sequence[AnyTask], workers: Workers) -> Iterator[tuple[AnyT
             if report is None:
                 suspects.append(task)
             else:
-                yield task, _with_notices_logged(report)
+                yield task, with_notices_logged(report)
         # A task can bring down others, by sharing a Dask worker or using up memory, so retry each alone.
         for suspect in suspects:
             for task, report in run([suspect]):
-                yield task, _with_notices_logged(report or TaskReport(error=_DIED))
-
-
-def _with_notices_logged(report: TaskReport) -> TaskReport:
-    for level, message in report.notices:
-        _log.log(level, "%s", message)
-    return report
-
-
-class _NoticeCollector(logging.Handler):
-    """Keeps one thread's notices, to be shown by the process that has the terminal."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.notices: dict[tuple[int, str], None] = {}  # an ordered set
-        self._thread = threading.get_ident()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.thread == self._thread:
-            self.notices[record.levelno, record.getMessage()] = None
-
-
-def _work(task: WorkerTask, threads: int) -> TaskReport:
-    """This is what a worker runs."""
-    collector = _NoticeCollector()
-    _log.setLevel(logging.INFO)
-    _log.addHandler(collector)
-    try:
-        return TaskReport(task.run(threads), None, list(collector.notices))
-    except FastRegionsError as error:
-        return TaskReport(error=str(error))
-    except Exception as error:
-        return TaskReport(error=f"unexpected {type(error).__name__}: {error}")
-    finally:
-        _log.removeHandler(collector)
-
-
-def _start_worker(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and exit when the parent does. An orphan would hold its output's lock."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.05)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
-
-
-@contextmanager
-def _interrupts_blocked() -> Iterator[None]:
-    """A worker that starts in this block inherits the mask, so Ctrl-C can't make it print a traceback."""
-    if sys.platform == "win32":
-        yield
-        return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
-@cache
-def _quieten_loky() -> None:
-    """Loky warns when it renews a worker that has grown, and tidies up after a kill. Neither is a fault."""
-    warnings.filterwarnings("ignore", module="loky")
-    sys.warnoptions.append("ignore")  # The processes that tidy up are started with these options.
-    try:
-        resource_tracker.ensure_running()
-        multiprocessing.resource_tracker.ensure_running()
-    finally:
-        sys.warnoptions.pop()
-
-
-def _new_worker(threads: int) -> Any:
-    """A pool of one process, so that if the process dies, we know which task it was running."""
-    variables = dict.fromkeys(_BLAS_THREADS, "1")
-    variables.update(FASTREGIONS_THREADS=str(threads), PYTHONFAULTHANDLER="")
-    return ProcessPoolExecutor(1, initializer=_start_worker, initargs=(os.getpid(),), env=variables)
+                yield task, with_notices_logged(report or TaskReport(error=_DIED))
 
 
 def _run_locally(tasks: Sequence[AnyTask], cores: int) -> Iterator[tuple[AnyTask, TaskReport | None]]:
     """Yield each task as it ends. Its report is None if its worker died."""
-    _quieten_loky()
     n_workers = min(cores, len(tasks))
     threads = max(1, min(cores, thread_count()) // max(1, n_workers))  # Spare cores become threads.
     waiting = deque(tasks)
-    idle = [_new_worker(threads) for _ in range(n_workers)]
-    running: dict[Future[TaskReport], tuple[Any, AnyTask]] = {}
+    idle = [WorkerProcess(threads) for _ in range(n_workers)]
+    running: dict[Future[TaskReport], tuple[WorkerProcess, AnyTask]] = {}
     try:
         while waiting or running:
             while waiting and idle:
                 worker = idle.pop()
                 try:
-                    with _interrupts_blocked():
-                        future = worker.submit(_work, waiting[0], threads)
-                        running[future] = worker, waiting.popleft()
+                    future = worker.submit(waiting[0])
+                    running[future] = worker, waiting.popleft()
                 except RuntimeError:  # The worker died between tasks.
-                    idle.append(_new_worker(threads))
+                    idle.append(WorkerProcess(threads))
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 worker, task = running.pop(future)
                 died = future.exception() is not None
-                idle.append(_new_worker(threads) if died else worker)
+                idle.append(WorkerProcess(threads) if died else worker)
                 yield task, None if died else future.result()
     finally:
-        for worker in idle + [worker for worker, _ in running.values()]:
-            worker.shutdown(kill_workers=bool(running))
+        for worker in idle:
+            worker.dismiss()
+        for worker, _ in running.values():
+            worker.kill()
 
 
 def _connect(address: str) -> Any:
@@ -201,7 +99,7 @@ def _run_on_dask(tasks: Sequence[AnyTask], client: Any) -> Iterator[tuple[AnyTas
 
     ended: SimpleQueue[Any] = SimpleQueue()
     # Each gets one thread, because Dask already runs as many tasks as a worker has cores.
-    submitted = {client.submit(_work, task, 1, pure=False): task for task in tasks}
+    submitted = {client.submit(run_and_report, task, 1, pure=False): task for task in tasks}
     for future in submitted:
         future.add_done_callback(ended.put)
     warned = False
