@@ -32,8 +32,10 @@ def observations_for(policy: Policy, source: Policy, states: Array) -> Array:
 
 def has_own_memory(policy: Policy, states: Array, offsets: Array) -> bool:
     """Whether the memory in these episodes is what the policy makes of the steps before, by a sample."""
+    if not policy.n_memory:
+        return True
     steps = np.setdiff1d(np.arange(len(states)), offsets)
-    if not policy.n_memory or not len(steps):
+    if not len(steps):
         return True
     steps = np.random.default_rng(0).permutation(steps)[:_PROBED_STEPS]
     given = states[steps, layout_of(policy).memory]

@@ -13,6 +13,8 @@ _OWN_FILE = re.compile(r"_METADATA|manifest\.ocdbt|checkpoint|metadata|(\w+_netw
 
 
 def is_orbax_folder(path: Path) -> bool:
+    if not os.path.isdir(path):
+        return False
     if any(os.path.isfile(path / name) for name in _MARKERS):
         return True
     # Early versions wrote the tree's structure as msgpack, beside a zarr folder for each array.
