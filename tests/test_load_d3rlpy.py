@@ -96,6 +96,13 @@ def test_a_shared_encoder_counts_once(tmp_path):
     assert policy.hidden == (7, 6) and policy.head.kind == "argmax"
 
 
+@pytest.mark.parametrize("quantiles", [None, 10_000])
+def test_critics_that_are_too_wide_to_average_are_refused(quantiles, tmp_path):
+    critics = nn.ModuleList([network(fc=20_000), network(fc=20_000)])
+    with pytest.raises(fr.PolicyError, match="too wide"):
+        fr.load_policy(save_model(tmp_path / "m.pt", q_funcs=critics), "relu", quantiles=quantiles)
+
+
 def test_iqn(tmp_path):
     critic = holder(**dict(network(fc=3).named_children()), _embed=nn.Linear(5, 6))
     fractions = torch.linspace(0, 1, 9, dtype=float)

@@ -150,6 +150,16 @@ def test_a_missing_part_is_never_read_as_zeros(driver, tmp_path):
         fr.load_policy(tmp_path, "tanh")
 
 
+def test_links_to_files_are_followed(tmp_path):
+    """A Hugging Face cache and git-annex keep each file elsewhere, under another name."""
+    folder = save(tmp_path / "saved", flax_arrays())
+    expected = fr.load_policy(folder, "tanh")
+    for number, path in enumerate([path for path in folder.rglob("*") if path.is_file()]):
+        path.symlink_to(path.rename(tmp_path / f"blob-{number}"))
+    states = np.random.default_rng(0).normal(size=(10, expected.state_dim))
+    np.testing.assert_array_equal(fr.load_policy(folder, "tanh").output(states), expected.output(states))
+
+
 def test_a_database_reads_nothing_outside_its_folder(tmp_path):
     folder = save(tmp_path / "saved", flax_arrays())
     (folder / "d").rename(tmp_path / "elsewhere")

@@ -217,6 +217,51 @@ def test_lists_that_multiply_out_are_refused(files, tmp_path):
             fr.load_policy(tmp_path / "script.pt")
 
 
+@pytest.mark.parametrize("use", ["torch.cat(a)", "torch.eq(a, b)", "bool(a)"])
+def test_deeply_nested_lists_reach_no_operator(use, files, tmp_path):
+    def using_nest(name, data):
+        lines = "    a, b = [0], [0]\n" + "    a, b = [a, a], [b, b]\n" * 60 + f"    c = {use}\n    return "
+        return data.replace(b"    return ", lines.encode(), 1) if "container" in name else data
+
+    (tmp_path / "script.pt").write_bytes(rezipped((files / "script.pt").read_bytes(), using_nest))
+    with pytest.raises(fr.PolicyError, match="over 100,000 values"):
+        fr.load_policy(tmp_path / "script.pt")
+
+
+class Repeating(torch.nn.Module):
+    def __init__(self, count):
+        super().__init__()
+        self.count = count
+        self.layers = torch.nn.Sequential(torch.nn.Linear(4, 3), torch.nn.ReLU(), torch.nn.Linear(3, 1))
+        self.register_buffer("shift", torch.tensor([[0.5, -2.0]]))
+
+    def forward(self, state):
+        return self.layers(torch.cat([state] * self.count, 1) + torch.cat(self.count * [self.shift], 1))
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit")
+def test_a_script_may_repeat_a_list_up_to_a_limit(tmp_path):
+    torch.manual_seed(0)
+    module, states = Repeating(2), torch.randn(20, 2)
+    torch.jit.script(module).save(tmp_path / "short.pt")
+    outputs = fr.load_policy(tmp_path / "short.pt").output(states)
+    np.testing.assert_allclose(outputs, module(states).detach(), atol=1e-6)
+
+    torch.jit.script(Repeating(10**12)).save(tmp_path / "long.pt")
+    with pytest.raises(fr.PolicyError, match="a list of more than 16,384 items"):
+        fr.load_policy(tmp_path / "long.pt")
+
+
+def test_a_wide_layer_loads_unless_it_needs_a_square_matrix():
+    width = 200_000
+    weights = {"0.weight": np.ones((width, 1)), "0.bias": np.zeros(width), "3.weight": np.ones((1, width))}
+    assert fr.load_policy(weights, "relu").output([[2.0]]) == 2 * width
+
+    weights |= {f"2.{name}": np.ones(width) for name in ("weight", "bias", "running_mean", "running_var")}
+    with pytest.raises(fr.PolicyError, match="too wide"):
+        fr.load_policy(weights, "relu")
+
+
 @pytest.mark.filterwarnings("ignore:TypedStorage")
 @pytest.mark.parametrize("kind", ["storage", "text"])
 def test_bytes_that_a_pickle_names_many_times_are_read_once(kind, tmp_path):

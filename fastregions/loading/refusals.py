@@ -27,6 +27,16 @@ _RECURRENT = re.compile(
     r"lstm|(?<![a-z])(gru|[ihx]2h|w_?hh)|rnn|weight_[ih]h|recurrent|(update|reset|forget)_?gate",
     re.IGNORECASE,
 )
+_LARGEST_MATRIX = 1 << 28  # entries, which take 2 GiB
+
+
+def require_small_matrix(n_rows: int, n_columns: int) -> None:
+    """Call this before making a matrix that the file doesn't hold. A small file can have very wide layers."""
+    if n_rows * n_columns > _LARGEST_MATRIX:
+        raise PolicyError(
+            f"one of its layers is too wide to join, average or rescale: that takes a matrix of {n_rows:,} × "
+            f"{n_columns:,}, and the limit is {_LARGEST_MATRIX:,} entries. Distil it into a narrower network."
+        )
 
 
 def is_recurrent(name: str) -> bool:

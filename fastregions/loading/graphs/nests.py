@@ -24,15 +24,14 @@ def _items(nest: Any, path: Path) -> list[tuple[Any, Any]] | None:
 
 def require_small(nest: Any) -> None:
     """A few lines of a file's code can put one list into another many times over."""
-    waiting: list[tuple[Path, Any]] = [((), nest)]
+    waiting = [nest]
     n_items = 0
     while waiting:
-        path, part = waiting.pop()
-        items = _items(part, path) or []
+        items = _items(waiting.pop(), ()) or []  # The empty path sets no limit on the depth.
         n_items += len(items)
         if n_items > MOST_ITEMS:
             raise PolicyError(f"its code makes lists of over {MOST_ITEMS:,} values. Keep them as tensors.")
-        waiting += [((*path, key), inner) for key, inner in items]
+        waiting += [inner for _, inner in items]
 
 
 def leaves(nest: Any, path: Path = ()) -> dict[Path, Any]:

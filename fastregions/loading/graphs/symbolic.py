@@ -17,11 +17,17 @@ from ...errors import PolicyError
 from ...policy.activations import Activation
 from ...policy.network import Norm
 from ...support.arrays import Array
-from ..refusals import CANT_MAP, attention_refusal, is_attention, is_recurrent
+from ..refusals import CANT_MAP, attention_refusal, is_attention, is_recurrent, require_small_matrix
 
 Value = Any  # a Traced, an Opaque or a constant
 LARGEST_VALUE = 8192  # entries in one tensor of a graph; following it takes memory for the square of this
 _node_counter = itertools.count()
+
+
+def identity_matrix(size: int) -> Array:
+    """`np.eye`, for a size that comes from a file."""
+    require_small_matrix(size, size)
+    return np.eye(size)
 
 
 class CannotFollowError(PolicyError):
@@ -115,7 +121,7 @@ class Traced:
         if source not in self.weights:
             return np.zeros((self.size, source.size))
         weight = self.weights[source]
-        return np.eye(self.size) if weight is None else weight
+        return identity_matrix(self.size) if weight is None else weight
 
     def coefficients(self, source: Node) -> Array:
         """The derivative by each entry of `source`, as (the source's size, *shape)."""

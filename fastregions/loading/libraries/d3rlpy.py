@@ -13,6 +13,7 @@ from ...policy.normalizer import Normalizer
 from ...space.real_states import NORMALIZER_STDS
 from ...support.arrays import Array, real_array
 from ...support.file_faults import damaged, structured
+from ..refusals import require_small_matrix
 from ..return_distributions import has_several_actions
 from ..weights.leftover_tensors import refuse_untaken
 from ..weights.parts import Activate, Branches, Dense, JoinState, Parts, Residual, Scale, dense_parts
@@ -252,6 +253,7 @@ class _Algorithm:
             raise damaged("its quantiles don't fit its actions")
         if len(modules) == 1 and n_values == n_outputs:
             return [*encoders[0], lasts[0]]
+        require_small_matrix(n_values, len(modules) * n_outputs)
         each = np.repeat(np.eye(n_values), n_outputs // n_values, axis=1)
         total = np.tile(each, len(modules))
         mean = Dense("their mean", total / total.sum(axis=1, keepdims=True))

@@ -14,6 +14,7 @@ from ...support.file_faults import damaged
 from ..containers.named_tensors import NamedTensor
 from ..evidence import with_evidence, with_info
 from ..load_options import LoadOptions
+from ..refusals import require_small_matrix
 from ..spaces import GymSpace, with_discrete_inputs
 from ..weights.generic_plan import choose_network
 from ..weights.leftover_tensors import refuse_unmappable, refuse_untaken
@@ -247,10 +248,12 @@ def _readout(agent: Sb3Agent, parts: Parts, modules: tuple[str, ...]) -> Parts:
     if agent.family == "QR-DQN":
         if not n_options or n_outputs % n_options:
             raise damaged("its quantiles don't fit its actions")
+        require_small_matrix(n_options, n_outputs)
         n_quantiles = n_outputs // n_options
         return [Dense("the mean of its quantiles", np.tile(np.eye(n_options), n_quantiles) / n_quantiles)]
     if agent.actions.kind == "MultiBinary" and n_outputs == 2 * n_options and modules != _VALUE_MODULES:
         # MaskablePPO has a logit for 0 and another for 1.
+        require_small_matrix(n_options, n_outputs)
         return [Dense("the difference of each pair", np.kron(np.eye(n_options), [-1.0, 1.0]))]
     return []
 

@@ -14,7 +14,7 @@ from ...policy.network import Network, Norm
 from ...support.arrays import real_array
 from ..graphs.assembly import assemble_network, norm_then_scale
 from ..graphs.memory.carried_memory import memory_input
-from ..graphs.symbolic import Node, Traced, new_node
+from ..graphs.symbolic import Node, Traced, identity_matrix, new_node
 from ..option_values import Skip
 from ..refusals import OTHER_WAYS
 from .parts import (
@@ -154,7 +154,7 @@ class _PartRunner:
 
 def _joined(values: list[Traced]) -> Traced:
     ends = np.cumsum([value.size for value in values])
-    places = np.hsplit(np.eye(ends[-1]), ends[:-1])
+    places = np.hsplit(identity_matrix(int(ends[-1])), ends[:-1])
     return reduce(Traced.plus, (value.after_layer(place) for value, place in zip(values, places)))
 
 
@@ -169,6 +169,7 @@ def _q_values(advantage: Traced, value: Traced) -> Traced:
     if not value.size or advantage.size % value.size:
         raise PolicyError("its value and advantage streams don't fit together. Choose with --network.")
     n_actions = advantage.size // value.size
+    identity = identity_matrix(advantage.size)
     repeat = np.tile(np.eye(value.size), (n_actions, 1))
-    centre = np.eye(advantage.size) - repeat @ repeat.T / n_actions
+    centre = identity - repeat @ repeat.T / n_actions
     return advantage.after_layer(centre).plus(value.after_layer(repeat))

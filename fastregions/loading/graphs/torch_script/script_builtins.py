@@ -17,12 +17,21 @@ def _shape(tensor: ScriptTensor) -> tuple[int, ...]:
     return tuple(np.shape(unwrapped(tensor)))
 
 
-def _extend(items: list[Any], more: list[Any]) -> list[Any]:
+def _require_short(length: int) -> None:
     """Lists stay short, so that a file can't fill the memory."""
-    if len(items) + len(more) > 2 * LARGEST_VALUE:
+    if length > 2 * LARGEST_VALUE:
         raise unsupported(f"a list of more than {2 * LARGEST_VALUE:,} items")
+
+
+def _extend(items: list[Any], more: list[Any]) -> list[Any]:
+    _require_short(len(items) + len(more))
     items += more
     return items
+
+
+def _repeat(items: list[Any], count: int) -> list[Any]:
+    _require_short(len(items) * count)
+    return items * count
 
 
 def _on_numbers(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -71,6 +80,7 @@ ON_CONTAINERS: Builtins = {
     "len": len,
     "list": list,
     "add": lambda items, more: _extend(list(items), more),
+    "mul": _repeat,
     "slice": lambda items, start=None, end=None, step=1: items[start:end:step],
     "items": lambda items: list(map(list, items.items())),
 }
@@ -85,5 +95,7 @@ def find_builtin(name: str, args: list[Any]) -> Callable[..., Any] | None:
         return ON_TENSORS.get(name)
     if isinstance(first, list | dict) and name in ON_CONTAINERS:
         return ON_CONTAINERS[name]
+    if name == "mul" and isinstance(args[-1], list):  # as in `3 * [x]`
+        return lambda count, items: _repeat(items, count)
     parts = [part for argument in args for part in (argument if isinstance(argument, list) else [argument])]
     return None if any(isinstance(part, ScriptTensor) for part in parts) else ON_NUMBERS.get(name)

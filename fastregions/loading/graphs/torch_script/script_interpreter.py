@@ -18,12 +18,12 @@ from ...refusals import CANT_MAP
 from .. import operations as ops
 from ..input_shapes import RejectedStateError
 from ..memory.memory_arguments import Arguments, Parameter
-from ..nests import map_leaves
+from ..nests import map_leaves, require_small
 from ..symbolic import Opaque, Traced, Value, is_constant, unsupported
 from ..torch_common.torch_operators import SAMPLING, TORCH
 from ..torch_common.torch_recurrent import steps_taken
 from .script_attributes import KEPT_REASONS, Attributes
-from .script_builtins import find_builtin
+from .script_builtins import ON_CONTAINERS, find_builtin
 from .script_tensors import ScriptTensor, apply_operator, unwrapped
 
 _MOST_STEPS = 200_000
@@ -200,7 +200,10 @@ class Interpreter:
             self._depth -= 1
 
     def _operate(self, name: str, args: list[Any], kwargs: Scope) -> Any:
-        if builtin := find_builtin(name, args):
+        builtin = find_builtin(name, args)
+        if builtin not in ON_CONTAINERS.values():  # Any other function may visit every item of nested lists.
+            require_small([args, kwargs])
+        if builtin:
             return builtin(*args, **kwargs)
         if args and isinstance(args[0], list | dict) and name not in (*TORCH.translations, "quantized.cat"):
             raise unsupported(name)  # It may change the list, so its result isn't all that it affects.
@@ -345,6 +348,7 @@ def _is_opaque(value: Any) -> bool:
 
 def _concrete(value: Any) -> Any:
     """The Python value of something that decides what the code does next."""
+    require_small(value)
     value = unwrapped(value)
     if isinstance(value, Opaque) and value.reason in KEPT_REASONS:
         raise PolicyError(value.reason)
