@@ -20,15 +20,12 @@ from ..measure.visits import visits_per_region
 from ..policy.head import action_range, split_choices
 from ..policy.policy import Policy, action_width, require_action
 from ..regions.colors import pattern_colors
-from ..regions.outlines import centres_and_elongations
 from ..regions.region_map import RegionMap
 from ..space.window import in_unit_square, size_name
 from ..support.arrays import Array
 from .captions import action_noun, cell_name
-from .map_images import label_image
+from .density import DENSITY_BINS, density_grid
 
-_DENSITY_BINS = 32  # along each side of the window
-_PIXELS_PER_BIN = 32  # along each side of a bin
 _UNIT = re.compile(r" \([^()]*\)$")  # as in "torque (N m)"
 
 
@@ -199,29 +196,12 @@ def _area(region_map: RegionMap, component: int) -> Coloring:
     return Coloring(label, per_region=region_map.areas, logarithmic=True)
 
 
-def density_grid(region_map: RegionMap) -> Array:
-    """Regions per unit area, in coarse bins. A region is shared among the bins by its area in each."""
-    window = region_map.window
-    side = _DENSITY_BINS * _PIXELS_PER_BIN
-    labels = label_image(region_map, window, side, side)
-    pixel_counts = np.bincount(labels.ravel(), minlength=region_map.n_regions)
-    shares = 1 / pixel_counts[labels]
-    counts = shares.reshape(_DENSITY_BINS, _PIXELS_PER_BIN, _DENSITY_BINS, _PIXELS_PER_BIN).sum(axis=(1, 3))
-    if region_map.polygons is not None:  # A region too small to own a pixel counts at its centre.
-        centres, _ = centres_and_elongations(region_map.polygons, window)
-        x, y = in_unit_square(centres[pixel_counts == 0], window).T
-        counts += np.histogram2d(y, x, _DENSITY_BINS, [[0, 1], [0, 1]])[0]
-    if window.is_line:  # Each region runs through every row.
-        counts[:] = counts.mean(axis=0)
-    return np.asarray(counts * _DENSITY_BINS**2 / window.area)
-
-
 def _density(region_map: RegionMap, component: int) -> Coloring:
     grid = density_grid(region_map)
 
     def look_up(points: Array) -> Array:
-        bins = in_unit_square(points, region_map.window) * _DENSITY_BINS
-        columns, rows = bins.clip(0, _DENSITY_BINS - 1).astype(int).T
+        bins = in_unit_square(points, region_map.window) * DENSITY_BINS
+        columns, rows = bins.clip(0, DENSITY_BINS - 1).astype(int).T
         return np.asarray(grid[rows, columns])
 
     label = f"{cell_name(region_map)}s per unit {size_name(region_map.window)}"

@@ -48,6 +48,15 @@ def label_image(region_map: RegionMap, view: Window, width: int, height: int) ->
     )
 
 
+def label_runs(region_map: RegionMap, width: int, height: int) -> tuple[Array, Array]:
+    """The first pixel and the region of each run in an image of the map. Pixels count on from row to row."""
+    if region_map.polygons is not None:
+        return mapping.polygon_runs(region_map.polygons, region_map.window, width, height)
+    labels = label_image(region_map, region_map.window, width, height).ravel()
+    starts = np.r_[0, np.flatnonzero(labels[1:] != labels[:-1]) + 1]
+    return starts, labels[starts]
+
+
 def _stored_indices(coordinates: Array, bounds: Range, n_stored: int) -> Array:
     """Along one axis, the index of the stored pixel that holds each coordinate."""
     low, high = bounds

@@ -13,8 +13,9 @@ from .default_window import choose_window as choose_window
 from .exact_regions import on_window as on_window
 from .exact_regions import output_pieces as output_pieces
 from .methods import map_regions as map_regions
-from .methods import paint_polygons as paint_polygons
 from .methods import partition as partition
+from .painting import paint_polygons as paint_polygons
+from .painting import polygon_runs as polygon_runs
 from .path_cutter import PathCutter as PathCutter
 from .region_counts import count_regions as count_regions
 from .rollouts import own_episodes as own_episodes

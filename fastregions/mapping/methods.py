@@ -12,7 +12,7 @@ from ..kernels.sampling.sampling_driver import SampledGrid
 from ..policy.policy import Policy, require_policy
 from ..regions.region_map import RegionMap
 from ..space.observation_windows import window_of_states
-from ..space.window import Window, grid_on, in_unit_square
+from ..space.window import Window, grid_on
 from ..support.arrays import Array, Band
 from ..support.limits import MAX_REGIONS, MAX_SIDE, require_memory
 from ..support.option_tables import checked_limit
@@ -121,9 +121,3 @@ def partition(
     in_square, patterns = cut_square(network, threads, max_regions, progress)
     grid = PolygonGrid(in_square.vertices, in_square.offsets, *size) if size else None
     return Partition(method, patterns, on_window(in_square, window), grid)
-
-
-def paint_polygons(polygons: Polygons, view: Window, width: int, height: int) -> Array:
-    """The number of the polygon at each pixel centre of a view, as (height, width) uint32."""
-    grid = PolygonGrid(2 * in_unit_square(polygons.vertices, view) - 1, polygons.offsets, width, height)
-    return paint_grid(grid, np.dtype(np.uint32), thread_count())

@@ -41,10 +41,12 @@ class MeasuredRun:
     def subject(self, epoch: int) -> Subject:
         return self.last if epoch == self.epochs[-1] else self.load(epoch)
 
-    def map_before(self, epoch: int) -> RegionMap | None:
+    def map_before(self, epoch: int, at_hand: RegionMap | None) -> RegionMap | None:
+        """`at_hand` is a map that is read already. If it is the one that is wanted, it isn't read again."""
         if self.maps is None or epoch not in self._epoch_before:
             return None
-        return self.maps[self._epoch_before[epoch]]
+        wanted = self._epoch_before[epoch]
+        return at_hand if at_hand is not None and at_hand.epoch == wanted else self.maps[wanted]
 
 
 def summarize_file(maps: MapFile, epochs: Sequence[int], quick: bool) -> Iterator[dict[str, Any]]:
@@ -62,11 +64,14 @@ def summarize_run(
 ) -> Iterator[dict[str, Any]]:
     """With no `options`, whatever runs a kernel is left out."""
     paths = ReferencePaths(run.last.policy, run.last.played, options, run.trusts_env) if options else None
+    latest_map = None
     for done, epoch in enumerate(epochs):
         epoch_progress = part_of(progress, done, len(epochs))
+        subject = run.subject(epoch)
         yield summary_row(
-            MeasuredEpoch(run.subject(epoch), run.map_before(epoch), paths, epoch_progress), names
+            MeasuredEpoch(subject, run.map_before(epoch, latest_map), paths, epoch_progress), names
         )
+        latest_map = subject.map
         epoch_progress(1.0)
 
 
@@ -76,13 +81,19 @@ def summary_row(epoch: MeasuredEpoch, names: Collection[str] = MEASURES.keys()) 
     row = stage_columns(policy.info) | {"cell_kind": "linear" if policy.piecewise_linear else "sign"}
     row |= _map_columns(region_map)
     row["length_units"] = epoch.paths.options.length_units if epoch.paths else None
-    for name, measure in MEASURES.items():
-        applies = name in names and (region_map is not None or not measure.needs_map)
-        value = measure.compute(epoch) if applies else None
-        # A user's rewards may hold NaN, which JSON can't.
-        row[name] = value if value is not None and math.isfinite(value) else None
+    row |= {name: measured(epoch, name) if name in names else None for name in MEASURES}
     epoch.warn_of_costly_paths()
     return row
+
+
+def measured(epoch: MeasuredEpoch, name: str) -> Any:
+    """The value of one measure, or None where it doesn't apply."""
+    measure = MEASURES[name]
+    if measure.needs_map and epoch.subject.map is None:
+        return None
+    value = measure.compute(epoch)
+    # A user's rewards may hold NaN, which JSON can't.
+    return value if value is not None and math.isfinite(value) else None
 
 
 def _map_columns(region_map: RegionMap | None) -> dict[str, Any]:

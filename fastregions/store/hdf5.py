@@ -1,6 +1,6 @@
-"""The HDF5 calls behind map files: opening a file safely, and writing many small objects quickly.
+"""The HDF5 calls that write a map file, which has many small objects.
 
-Writing uses h5py's low-level interface, which costs less for each object than the usual one.
+They use h5py's low-level interface, which costs less for each object than the usual one.
 """
 
 import io
@@ -8,7 +8,6 @@ import math
 import os
 from collections.abc import Mapping
 from functools import cache
-from pathlib import Path
 from typing import Any, Literal
 
 import h5py
@@ -21,36 +20,6 @@ FORMAT_VERSION = 3
 Hdf5Group = Any  # h5py has no type annotations
 _COMPACT_BYTES = 60_000  # An object header holds under 64 KiB.
 _CHUNK_BYTES = 1 << 20
-
-
-def open_for_reading(path: Path) -> Hdf5Group:
-    try:
-        return h5py.File(path, "r")
-    except OSError:
-        # Some file systems refuse locks. None is needed, since map files are replaced and not changed.
-        return h5py.File(path, "r", locking=False)
-
-
-def members(parent: Hdf5Group, name: str) -> list[str]:
-    """The names in the group `name`."""
-    group = parent[name]
-    if not isinstance(group, h5py.Group):
-        raise ValueError(f"{name} isn't a group")
-    return list(group)
-
-
-def stored_dataset(parent: Hdf5Group, name: str) -> Any:
-    """The dataset `name`, provided that all of its values are in this file.
-
-    HDF5 would otherwise read zeros where nothing was written, or read other files that this one names.
-    """
-    dataset = parent[name]
-    if not isinstance(dataset, h5py.Dataset) or dataset.shape is None:
-        raise ValueError(f"{name} isn't an array")
-    is_written = dataset.id.get_space_status() == h5py.h5d.SPACE_STATUS_ALLOCATED
-    if dataset.size and (not is_written or dataset.external or dataset.is_virtual):
-        raise ValueError(f"{name} isn't wholly in the file")
-    return dataset
 
 
 class GuardedFile(io.FileIO):

@@ -28,6 +28,15 @@ from ..support.fixed_paths import fixed_path
 from ..support.polygons import Polygons
 from . import hdf5
 from .array_checks import check_intervals, check_patterns, check_pixel_counts, check_polygons, require
+from .hdf5_reading import (
+    StoredArray,
+    integer_attribute,
+    members,
+    open_array,
+    open_for_reading,
+    open_group,
+    text_attribute,
+)
 
 # These are what h5py, our checks and the constructors of policies and windows raise for a damaged file.
 _DAMAGE = (OSError, KeyError, RuntimeError, ValueError, TypeError, PolicyError, SettingsError)
@@ -40,7 +49,7 @@ class _OpenFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            self.root = hdf5.open_for_reading(path)
+            self.root = open_for_reading(path)
         except OSError as error:
             if os.access(path, os.R_OK) and not h5py.is_hdf5(path):
                 remedy = "If it is a checkpoint, map it first: `fastregions map FILE -o OUT.h5`."
@@ -58,16 +67,6 @@ class _OpenFile:
         except _DAMAGE as error:
             remedy = "Restore the file, or map again with --force."
             raise DataError(f"{key} is damaged ({error}).", source=self.path, remedy=remedy) from None
-
-
-def _integer(attributes: Any, name: str) -> int:
-    require(isinstance(attributes[name], np.integer), f"{name} isn't a whole number")
-    return int(attributes[name])
-
-
-def _text(attributes: Any, name: str) -> str:
-    require(isinstance(attributes[name], str), f"{name} isn't text")
-    return str(attributes[name])
 
 
 def open_maps(path: str | os.PathLike[str]) -> "MapFile":
@@ -119,11 +118,11 @@ class MapFile:
             raise
 
     def _check_format(self) -> None:
-        attributes = self._file.root.attrs
-        if str(attributes.get("format")) != hdf5.FORMAT:
+        root = self._file.root
+        if str(root.attrs.get("format")) != hdf5.FORMAT:
             remedy = "If it is a Keras policy, map it first: `fastregions map FILE -o OUT.h5`."
             raise DataError("it is HDF5, but not a map file.", source=self.path, remedy=remedy)
-        version = _integer(attributes, "format_version")
+        version = integer_attribute(root.id, "format_version")
         if version > hdf5.FORMAT_VERSION:
             cause = f"its format, version {version}, is newer."
             raise DataError(cause, source=self.path, remedy="Upgrade fastregions.")
@@ -133,8 +132,8 @@ class MapFile:
 
     def _read_root(self) -> None:
         root = self._file.root
-        window_json = _text(root.attrs, "window")
-        checksum = _integer(root.attrs, "window_crc32")
+        window_json = text_attribute(root.id, "window")
+        checksum = integer_attribute(root.id, "window_crc32")
         require(zlib.crc32(window_json.encode()) == checksum, "the window doesn't match its checksum")
         self.window = stored_window(json.loads(window_json))
         self.resolution: tuple[int, int] | None = None
@@ -142,9 +141,9 @@ class MapFile:
             self.resolution = len(root["x"]), len(root["y"])
             require(min(self.resolution) > 0, "the grid has no pixels")
             require(self.resolution[1] == 1 or not self.window.is_line, "a line's grid isn't a single row")
-        self.provenance: dict[str, str] = json.loads(_text(root.attrs, "provenance"))
-        self.settings: dict[str, Any] = json.loads(_text(root.attrs, "settings") or "{}")
-        self._group_names = {int(name): name for name in hdf5.members(root, "epochs")}
+        self.provenance: dict[str, str] = json.loads(text_attribute(root.id, "provenance"))
+        self.settings: dict[str, Any] = json.loads(text_attribute(root.id, "settings") or "{}")
+        self._group_names = {int(name): name for name in members(open_group(root.id, "epochs"))}
         self.epochs = sorted(self._group_names)
         require(self.epochs, "it has no epochs")
 
@@ -241,22 +240,23 @@ class StoredMap(RegionMap):
         self.window = window
         self.resolution = resolution
         with file.reading(key):
-            self._group = file.root[key]
-            stored = self._group.attrs
-            self.epoch = _integer(stored, "epoch")
-            self.n_bits = _integer(stored, "n_bits")
-            self.n_regions = _integer(stored, "n_regions")
-            self.n_sampled_regions = _integer(stored, "n_sampled_regions")
-            self.method = _text(stored, "method")
-            self.cell_kind = _text(stored, "cell_kind")
-            self.fingerprint = _text(stored, "fingerprint")  # Resuming compares it with the checkpoint's.
-            self._source = _text(stored, "source")
-            self._sha256 = _text(stored, "source_sha256")
+            self._group = open_group(file.root.id, key)
+            self._members = members(self._group)
+            self.epoch = integer_attribute(self._group, "epoch")
+            self.n_bits = integer_attribute(self._group, "n_bits")
+            self.n_regions = integer_attribute(self._group, "n_regions")
+            self.n_sampled_regions = integer_attribute(self._group, "n_sampled_regions")
+            self.method = text_attribute(self._group, "method")
+            self.cell_kind = text_attribute(self._group, "cell_kind")
+            # Resuming compares this with the checkpoint's.
+            self.fingerprint = text_attribute(self._group, "fingerprint")
+            self._source = text_attribute(self._group, "source")
+            self._sha256 = text_attribute(self._group, "source_sha256")
             self._check_attributes()
 
     def _check_attributes(self) -> None:
         require(self.epoch == int(self._key.rpartition("/")[2]), "its epoch isn't the one in its name")
-        if ("intervals" if self.window.is_line else "polygons") in self._group:
+        if ("intervals" if self.window.is_line else "polygons") in self._members:
             fits = self.method == "exact"
         else:
             fits = self.method == "sample" and self.resolution is not None
@@ -266,34 +266,35 @@ class StoredMap(RegionMap):
         require(counts_fit, "its counts are impossible")
         self._dataset("patterns", "u", (self.n_regions, math.ceil(self.n_bits / 8)))
 
-    def _dataset(self, name: str, kinds: str, shape: tuple[int | None, ...] | None = None) -> Any:
+    def _dataset(self, name: str, kinds: str, shape: tuple[int | None, ...] | None = None) -> StoredArray:
         """A dataset that is checked but not yet read, so that a false shape can't exhaust memory.
 
         `kinds` has the NumPy dtype kinds that are allowed. A None in `shape` allows any size.
         """
-        dataset = hdf5.stored_dataset(self._group, name)
-        require(dataset.dtype.kind in kinds, f"{name} has the type {dataset.dtype}")
+        dataset = open_array(self._group, name)
+        if dataset.dtype.kind not in kinds:
+            raise ValueError(f"{name} has the type {dataset.dtype}")
         if shape is not None:
             sizes_fit = all(expected in (None, size) for expected, size in zip(shape, dataset.shape))
-            require(len(shape) == dataset.ndim and sizes_fit, f"{name} has the shape {dataset.shape}")
+            require(len(shape) == len(dataset.shape) and sizes_fit, f"{name} has the shape {dataset.shape}")
         return dataset
 
     def _arrays(self, group: str) -> dict[str, Array]:
         """Every array in one of the epoch's groups, by name."""
-        names = hdf5.members(self._group, group)
-        return {name: np.asarray(self._dataset(f"{group}/{name}", "fiubS")[()]) for name in names}
+        names = members(open_group(self._group, group))
+        return {name: self._dataset(f"{group}/{name}", "fiubS").read() for name in names}
 
     @cached_property
     def patterns(self) -> Array:  # type: ignore[override]
         with self._file.reading(f"{self._key}/patterns"):
-            patterns: Array = self._dataset("patterns", "u")[()]
+            patterns = self._dataset("patterns", "u").read()
             check_patterns(patterns, self.n_bits)
         return patterns
 
     @cached_property
     def pixel_counts(self) -> Array:  # type: ignore[override]
         with self._file.reading(f"{self._key}/pixel_counts"):
-            counts: Array = self._dataset("pixel_counts", "iu", (self.n_regions,))[()]
+            counts = self._dataset("pixel_counts", "iu", (self.n_regions,)).read()
             check_pixel_counts(counts, self.resolution, self.n_sampled_regions)
         return counts
 
@@ -304,9 +305,8 @@ class StoredMap(RegionMap):
         key = f"{self._key}/labels"
         width, height = self.resolution
         with self._file.reading(key):
-            return StoredLabels(
-                self._file, key, self._dataset("labels", "u", (height, width)), self.n_regions
-            )
+            dataset = h5py.Dataset(self._dataset("labels", "u", (height, width)).id, readonly=True)
+            return StoredLabels(self._file, key, dataset, self.n_regions)
 
     @cached_property
     def polygons(self) -> Polygons | None:  # type: ignore[override]
@@ -314,14 +314,16 @@ class StoredMap(RegionMap):
             return None
         if self.window.is_line:
             with self._file.reading(f"{self._key}/intervals"):
-                intervals = np.asarray(self._dataset("intervals", "f", (self.n_regions, 2))[()], np.float64)
+                intervals = np.asarray(
+                    self._dataset("intervals", "f", (self.n_regions, 2)).read(), np.float64
+                )
                 check_intervals(intervals, self.window)
             return rectangles_of(intervals)
         with self._file.reading(f"{self._key}/polygons"), np.errstate(all="ignore"):
             polygons = Polygons(
-                np.asarray(self._dataset("polygons/vertices", "f", (None, 2))[()], np.float64),
-                np.asarray(self._dataset("polygons/offsets", "iu", (self.n_regions + 1,))[()], np.int64),
-                np.asarray(self._dataset("polygons/areas", "f", (self.n_regions,))[()], np.float64),
+                np.asarray(self._dataset("polygons/vertices", "f", (None, 2)).read(), np.float64),
+                np.asarray(self._dataset("polygons/offsets", "iu", (self.n_regions + 1,)).read(), np.int64),
+                np.asarray(self._dataset("polygons/areas", "f", (self.n_regions,)).read(), np.float64),
             )
             check_polygons(polygons, self.window)
         return polygons
@@ -329,7 +331,7 @@ class StoredMap(RegionMap):
     @cached_property
     def trajectories(self) -> Trajectories | None:  # type: ignore[override]
         with self._file.reading(f"{self._key}/trajectories"):
-            if "trajectories" not in self._group:
+            if "trajectories" not in self._members:
                 return None
             arrays = self._arrays("trajectories")
             fits = arrays["states"].shape[1:] == (n_dimensions(self.window),)

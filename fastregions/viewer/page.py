@@ -3,7 +3,6 @@
 import hashlib
 import json
 import logging
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from string import Template
@@ -17,7 +16,8 @@ from ..draw.style import MapStyle
 from ..episodes.known_environments import action_names, coordinate_name, known_environment
 from ..episodes.physics import termination_in
 from ..measure.measure_table import MEASURES, measure_label
-from ..measure.summary import summarize_file
+from ..measure.measured_epoch import MeasuredEpoch, Subject
+from ..measure.summary import measured
 from ..policy.policy import Policy, layout_of
 from ..regions.region_map import RegionMap
 from ..space.window import Window, in_unit_square
@@ -111,14 +111,14 @@ def _pack_run(run: Run, short_name: str, style: MapStyle, progress: Progress) ->
     first_view = zoomed_view(window, style.x, style.y)
     colors = RunColors(style, len(epochs))
     packed_epochs: list[Json] = []
-    for index, row in enumerate(summarize_file(run.maps, epochs, quick=True)):
-        epoch = row["epoch"]
+    for index, epoch in enumerate(epochs):
         region_map = last_map if epoch == last_map.epoch else run.maps[epoch]
         packed_map = pack_map(region_map, part_of(progress, index, len(epochs)))
         packed_map["stage"] = stage_text(region_map, len(run.maps))
         packed_map["storedColors"] = colors.add(region_map)
         loop = packed_map["loop"] = loops.add(region_map, epoch)
-        measures = {name: _finite_or_none(row[name]) for name in _SHOWN_MEASURES}
+        to_measure = MeasuredEpoch(Subject.of_map(region_map), previous=None, paths=None)
+        measures = {name: measured(to_measure, name) for name in _SHOWN_MEASURES}
         has_parts = {"hasLoop": bool(loop), "hasBasins": bool(loop and loop["basins"])}
         packed_epochs.append({"epoch": epoch, "measures": measures, **has_parts, "map": packed_map})
     modes = colors.modes()
@@ -189,8 +189,3 @@ def pack_first_view(style: MapStyle) -> Json:
         "boundaries": style.boundaries is not False,
         "trajectory": style.trajectories,
     }
-
-
-def _finite_or_none(value: float | None) -> float | None:
-    """JSON has no NaN, which a user's rewards may hold."""
-    return value if value is not None and math.isfinite(value) else None

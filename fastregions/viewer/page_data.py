@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import draw
 from ..draw.captions import agreement_text, cell_name, count_text, trajectory_name
-from ..draw.map_images import label_image
+from ..draw.map_images import label_runs
 from ..measure.law_summaries import law_summary
 from ..measure.slopes import difference_step
 from ..policy.head import ARRAY_FIELDS, clip_limits
@@ -144,10 +144,9 @@ def pack_geometry(region_map: RegionMap, pack: Packer = packed, most_side: int =
         vertices = pack(np.round(in_unit_square(polygons.vertices, region_map.window) * VERTEX_SCALE), "<u4")
         return {"kind": "polygons", "vertices": vertices, "offsets": pack(polygons.offsets, "<u4")}
     height, width = (min(side, most_side) for side in region_map.labels.shape)
-    labels = label_image(region_map, region_map.window, width, height).ravel()
-    starts = np.r_[0, np.flatnonzero(labels[1:] != labels[:-1]) + 1]
-    lengths = np.diff(starts, append=labels.size)
-    runs = {"labels": pack(labels[starts], "<u4"), "lengths": pack(lengths, "<u4")}
+    starts, labels = label_runs(region_map, width, height)
+    lengths = np.diff(starts, append=width * height)
+    runs = {"labels": pack(labels, "<u4"), "lengths": pack(lengths, "<u4")}
     return {"kind": "grid", "width": width, "height": height, **runs}
 
 
