@@ -4,6 +4,7 @@ A report is a dict of plain values, which `--format json` prints as it is.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from ..regions.region_map import RegionMap
 from ..store.reader import MapFile
 from ..support.progress import Progress
 from ..support.text import Row, count_text, printable
+from ..support.threads import map_in_order, thread_count
 from .dynamics_options import LoopOptions
 from .terminal_tables import cell_text, print_table
 
@@ -81,11 +83,27 @@ def run_rows(
     maps: MapFile, epochs: Sequence[int], dynamics: Any, options: LoopOptions, progress: Progress
 ) -> list[Row]:
     """For each epoch, a row about the equilibrium that is nearest to the goal."""
+    if not epochs:
+        return []
+    first_policy = maps[epochs[0]].policy
+    dynamics = control.dynamics_of(dynamics, first_policy)
+    side = _SIMULATOR_STARTS_A_SIDE if dynamics.simulator else _STARTS_A_SIDE
+    # A search holds Python's lock, but a compiled simulation doesn't. So this thread searches each epoch's
+    # loop while the others simulate those before it. Any other simulation shares out its own work.
+    is_compiled = control.is_compiled(first_policy, dynamics)
+    threads, threads_each = (thread_count(), 1) if is_compiled else (1, None)
+
+    def searched_loop(epoch: int) -> "control.ClosedLoop":
+        loop = control.closed_loop(
+            maps[epoch].policy, dynamics, maps.window, threads=threads_each, max_pieces=options.max_pieces
+        )
+        _ = loop.equilibria
+        return loop
+
+    row_of = partial(control.goal_row, goal=options.goal, resolution=side, steps=options.steps)
     rows: list[Row] = []
-    for epoch in epochs:
-        loop = control.closed_loop(maps[epoch].policy, dynamics, maps.window, max_pieces=options.max_pieces)
-        side = _SIMULATOR_STARTS_A_SIDE if loop.flow.dynamics.simulator else _STARTS_A_SIDE
-        rows.append(control.goal_row(loop, options.goal, side, options.steps))
+    for row in map_in_order(row_of, map(searched_loop, epochs), threads):
+        rows.append(row)
         progress(len(rows) / len(epochs))
     return rows
 

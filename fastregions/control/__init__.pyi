@@ -1,3 +1,4 @@
+from .dynamics import dynamics_of as dynamics_of
 from .dynamics_files import read_dynamics as read_dynamics
 from .export import export_law as export_law
 from .goal_rows import default_goal as default_goal
@@ -9,6 +10,7 @@ from .goal_rows import nearest_equilibrium as nearest_equilibrium
 from .law import ControlLaw as ControlLaw
 from .law import control_law as control_law
 from .law import has_exact_law as has_exact_law
+from .legs import is_compiled as is_compiled
 from .lipschitz_constant import lipschitz as lipschitz
 from .lipschitz_constant import steepest_piece as steepest_piece
 from .loop import ClosedLoop as ClosedLoop

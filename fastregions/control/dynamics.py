@@ -10,7 +10,7 @@ import numpy as np
 
 from ..episodes.env_recognition import runnable_id
 from ..episodes.gym_episodes import check_fit, flattened, make_env
-from ..episodes.physics import PHYSICS, Termination, Transition, termination_in
+from ..episodes.physics import PHYSICS, Physics, Termination, Transition, termination_in
 from ..errors import SettingsError
 from ..policy.head import Head
 from ..policy.policy import Policy, action_width
@@ -33,6 +33,7 @@ class Dynamics:
     encode: Callable[[Array], Array] | None = None  # It turns actions into the matrix's or network's inputs.
     matrix: Array | None = None  # [A, B, c], if the dynamics are affine
     network: Policy | None = None
+    physics: Physics | None = None  # a built-in environment, whose loop may be compiled
     simulator: Simulator | None = None  # an environment that steps one state at a time, which is slow
     episode_steps: int = USUAL_STEPS
     goal: Sequence[float] | None = None
@@ -132,7 +133,8 @@ def _of_physics(env: str, policy: Policy) -> Dynamics:
             "Give the environment that it was trained in."
         )
     return Dynamics(
-        lambda states, actions: physics.step(states, actions.reshape(-1, 1)),
+        physics.step,
+        physics=physics,
         episode_steps=physics.episode_steps,
         goal=physics.goal,
         termination=termination_in(env),

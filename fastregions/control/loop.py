@@ -26,8 +26,9 @@ from .equilibrium import Equilibrium
 from .equilibrium_search import search
 from .equilibrium_solver import EquilibriumSolver
 from .flow import Flow
+from .grid_simulation import simulate
 from .loop_step import Stepper, is_piecewise_affine
-from .outcomes import Outcomes, simulate
+from .outcomes import Outcomes
 from .reachable_sets import states_reaching
 
 _USUAL_SIDE = 128  # of the grid of starts

@@ -20,9 +20,9 @@ from ..support.arrays import Array, thinned
 from .equilibrium import Equilibrium, sliding_equilibrium
 from .finite_differences import Function, rough_slopes
 from .flow import Flow
-from .outcomes import run_from
 from .rest_equations import SHORTEST_SET, at_rest, difference_step, is_reportable
 from .root_finder import Equations, find_roots, root_groups
+from .runs import run_from
 
 _SCATTERS = (0.0, 0.1, 0.3, 1.0)  # how far starts are moved from the typical points, in spans
 _SETTLING_STARTS, _SETTLING_STEPS = 32, 300
