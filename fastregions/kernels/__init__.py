@@ -8,7 +8,8 @@
 
 They share these files:
 
-- `jit.py` has the decorators that compile, and `simd.py` has vectors of eight numbers.
+- `jit.py` has the decorators that compile, and `compiler/` makes compiling quicker.
+- `simd.py` has vectors of eight numbers.
 - `vector_math.py` turns formulas into vector code, and `vector_activations.py` does so for the activations.
 - `stack_layout.py` lays a piecewise-linear network out as a `StackedNetwork`, and `stacked_network.py` has
   the steps that kernels take on it.
@@ -20,6 +21,7 @@ Rules for code here:
 - A folder takes and returns arrays, or a `Network`. Windows, maps and the choice of method are in `mapping/`.
 - Compiled code allocates nothing and checks no bounds. It reports a full buffer, and its driver tries again
   with a larger one. `make test-bounds` runs the tests with bounds checking on.
+- Compiled code has no inner functions, recursion, `with` or array expressions: `compiler/` leaves those out.
 - Compiled code reads only from the packages that `jit.py` stamps. An edit elsewhere would leave it stale.
 - No result may depend on the number of threads, or on the size of a buffer.
 

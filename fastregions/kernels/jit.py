@@ -10,7 +10,9 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
-from numba.extending import register_jitable
+
+from .compiler.call_typing import STAND_INS
+from .compiler.pipeline import Pipeline, linked_into_callers
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -60,7 +62,7 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
     function.__qualname__ += f"_{_STAMP}"  # The name is part of the cache's key.
-    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher = numba.njit(pipeline_class=Pipeline, **_OPTIONS)(function)
     with suppress(RuntimeError, OSError):  # If no folder is writable, each process compiles for itself.
         dispatcher._cache = _ForgivingCache(function)  # noqa: SLF001 (Numba has no public hook)
     return cast(Function, dispatcher)
@@ -68,14 +70,15 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Compile a function that only compiled code calls. It is inlined, so the call costs nothing."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    return cast(Function, linked_into_callers(function, _OPTIONS | {"forceinline": True}))
 
 
 def shared_with_python(function: Function) -> Function:
     """Like `helper`, but it stays a plain function when Python calls it."""
-    return cast(Function, register_jitable(inline="always")(function))
+    STAND_INS[function] = helper(function)
+    return function
 
 
 def subroutine(function: Function) -> Function:
     """Like `helper`, for a function that is too long or too seldom needed to be worth inlining."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, linked_into_callers(function, _OPTIONS | {"forceinline": False}))
