@@ -5,6 +5,7 @@ So a cosine and its sine are one coordinate, and a Jacobian has no pole for a ch
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -22,8 +23,26 @@ class WindowCoordinates:
     spans: Array
     size = 2
 
+    @cached_property
+    def _plane(self) -> tuple[Array, Array]:
+        return self.window.plane()
+
+    @cached_property
+    def _sides(self) -> Array:
+        """(2, state_dim): how the state changes across a flat window, along x and along y."""
+        return 2 * square_plane(self.window)[:2]
+
+    @cached_property
+    def _onto_sides(self) -> Array:
+        """The matrix that takes a change of state, in spans, to the nearest move on a flat window."""
+        return np.linalg.pinv(self._sides / self.spans)
+
     def states(self, points: Array) -> Array:
-        return self.window.states(from_unit_square(points, self.window))
+        window_points = from_unit_square(points, self.window)
+        if curved_surface(self.window):
+            return self.window.states(window_points)
+        origin, basis = self._plane
+        return np.asarray(origin + window_points @ basis)
 
     def points(self, states: Array) -> Array:
         return in_unit_square(self.window.project(states), self.window)
@@ -32,8 +51,7 @@ class WindowCoordinates:
     def tangents(self, points: Array) -> Array:
         """Returns (n, 2, state_dim): the derivative of the state by each coordinate."""
         if not curved_surface(self.window):
-            sides = 2 * square_plane(self.window)[:2]
-            return np.asarray(np.broadcast_to(sides, (len(points), *sides.shape)))
+            return np.asarray(np.broadcast_to(self._sides, (len(points), *self._sides.shape)))
         nudges = _TANGENT_STEP * np.eye(2)
         here = self.states(points[:, None])
         ahead = (self.states(points[:, None] + nudges) - here) / _TANGENT_STEP
@@ -46,7 +64,7 @@ class WindowCoordinates:
         """How far the points move if their states become `following`. On a curved surface, to first order."""
         changes = (following - states) / self.spans
         if not curved_surface(self.window):
-            return np.asarray(changes @ np.linalg.pinv(2 * square_plane(self.window)[:2] / self.spans))
+            return np.asarray(changes @ self._onto_sides)
         # Project the change of state onto the surface's two tangents, by least squares.
         tangents = self.tangents(points) / self.spans
         gram = tangents @ tangents.mT + 1e-14 * np.eye(2)
@@ -68,7 +86,7 @@ class StateCoordinates:
         return len(self.plain) + len(self.cosines)
 
     def states(self, points: Array) -> Array:
-        lengths, angles = np.split(points, [len(self.plain)], axis=1)
+        lengths, angles = points[:, : len(self.plain)], points[:, len(self.plain) :]
         states = np.tile(self.centre, (len(points), 1))
         states[:, self.plain] += lengths * self.spans[self.plain]
         states[:, self.cosines] = np.cos(np.pi * angles)

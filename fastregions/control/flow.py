@@ -82,11 +82,13 @@ class Flow:
 
     @np.errstate(all="ignore")
     def _finite_states(self, points: Array) -> Array:
-        """A probe may fall where a surface is undefined. Its move is NaN, whatever its action is."""
-        return np.nan_to_num(self.states(points), posinf=0.0, neginf=0.0)
+        return _zero_unless_finite(self.states(points))
 
+    @np.errstate(all="ignore")
     def moves(self, points: Array) -> Array:
-        return self.moves_under(points, self.actions(points))
+        states = self.states(points)
+        actions = self.policy.act(_zero_unless_finite(states))
+        return self.coordinates.moves(points, states, self.dynamics.step(states, actions).states)
 
     @np.errstate(all="ignore")
     def moves_under(self, points: Array, actions: Array) -> Array:
@@ -106,7 +108,7 @@ class Flow:
         """
         if choices is not None:
             return self.moves_under(inputs, np.repeat(choices, len(inputs) // len(choices), axis=0))
-        points, scaled_actions = np.split(inputs, [self.coordinates.size], axis=1)
+        points, scaled_actions = inputs[:, : self.coordinates.size], inputs[:, self.coordinates.size :]
         return self.moves_under(points, np.clip(scaled_actions * self.action_spans, *self._action_range))
 
     def choices(self, points: Array) -> Array | None:
@@ -120,8 +122,9 @@ class Flow:
         head = self.policy.head
         if head.discrete:
             return identities
-        outputs = self.outputs(points)
-        by_points = self.policy.jacobian(self._finite_states(points)) @ self.coordinates.tangents(points).mT
+        states = self._finite_states(points)
+        outputs = self.policy.output(states)
+        by_points = self.policy.jacobian(states) @ self.coordinates.tangents(points).mT
         if head.rule.slope is not None:
             gains = action_slopes(head, outputs)[..., None] * by_points
         else:
@@ -186,3 +189,8 @@ class Flow:
         """Whether the same states lead to different ones when the step is repeated."""
         points = self.typical_points[:NOISE_LINES]
         return bool((abs(self.moves(points) - self.moves(points)) > _RANDOM).any())
+
+
+def _zero_unless_finite(states: Array) -> Array:
+    """A probe may fall where a surface is undefined. Its move is NaN, whatever its action is."""
+    return np.where(np.isfinite(states), states, 0.0)

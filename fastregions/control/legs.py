@@ -75,6 +75,16 @@ class LegTaker:
         )
 
 
+@np.errstate(all="ignore")
+def bulk_moves(flow: Flow, points: Array) -> Array:
+    """`flow.moves`, to within rounding. It is quicker for thousands of points."""
+    if not is_compiled(flow.policy, flow.dynamics):
+        return flow.moves(points)
+    states = flow.states(points)
+    following = LegTaker(flow).take(states, None, 1).states[0].T
+    return flow.coordinates.moves(points, states, following)
+
+
 def _lane_network(policy: Policy) -> LaneNetwork:
     scaling = np.array([np.zeros(policy.state_dim), np.ones(policy.state_dim)])
     if policy.normalizer:

@@ -16,6 +16,7 @@ from ..support.arrays import Array, grid_points, thinned
 from .equilibrium import Equilibrium, sliding_equilibrium
 from .flow import Flow
 from .law import has_exact_law, law_on
+from .legs import bulk_moves
 from .plane_geometry import connected_groups, surround_zero
 from .rest_equations import SHORTEST_SET, is_reportable
 from .sliding_modes import slides_at
@@ -90,15 +91,18 @@ def _clusters(flow: Flow, cells: Array, side: int, finest_side: int) -> Iterator
 
 @np.errstate(all="ignore")
 def _may_hold_equilibrium(flow: Flow, cells: Array, side: int) -> Array:
-    probes = np.clip((cells[:, None] + _PROBES) / side, 0, 1)
-    moves = flow.moves(probes.reshape(-1, 2)).reshape(probes.shape) / flow.usual_move
-    smallest = np.linalg.norm(moves, axis=2).min(axis=1)
-    spread = np.linalg.norm(np.ptp(moves, axis=1), axis=1)
+    # NumPy is slow along a short axis, so these two are (2, probes, cells).
+    probes = np.clip((cells.T.copy()[:, None] + _PROBES.T[..., None]) / side, 0, 1)
+    moves = bulk_moves(flow, probes.reshape(2, -1).T).T.reshape(probes.shape) / flow.usual_move[:, None, None]
+    smallest = np.linalg.norm(moves, axis=0).min(axis=0)
+    spread = np.linalg.norm(np.ptp(moves, axis=1), axis=0)
     # A move may touch zero without passing it, or pass it only beyond the window.
     is_on_edge = ((cells == 0) | (cells == side - 1)).any(axis=1)
-    is_near_zero = (is_on_edge | (smallest <= 4 / side)) & (smallest <= spread / 2)
-    is_finite = np.isfinite(moves).all(axis=(1, 2))
-    return np.asarray((surround_zero(moves, _TURN / side) | is_near_zero) & is_finite)
+    may_hold = (is_on_edge | (smallest <= 4 / side)) & (smallest <= spread / 2)
+    # Moves can only surround zero if they differ by more than the smallest of them.
+    is_doubtful = ~may_hold & (smallest <= spread)
+    may_hold[is_doubtful] = surround_zero(moves.T[is_doubtful], _TURN / side)
+    return np.asarray(may_hold & np.isfinite(moves).all(axis=(0, 1)))
 
 
 def sliding_in(flow: Flow, clusters: list[Cluster], roots: Array) -> list[Equilibrium]:
