@@ -14,7 +14,7 @@ import fastregions as fr
 from fastregions.draw import animation
 from fastregions.draw.captions import slice_notes, slice_text
 from fastregions.draw.color_modes import MODES, pattern_colors
-from fastregions.draw.map_images import image_by_laws
+from fastregions.draw.map_images import outputs_by_laws
 
 # ruff: noqa: F811 (each test's `drawn` argument)
 SLICE = fr.Window((-1, 1), (-1, 1), at=[0, 0, 0])
@@ -87,9 +87,13 @@ def test_dots_on_a_projected_path_show_the_real_action(drawn, tmp_path):
 def test_the_laws_give_the_image_that_forward_passes_do():
     normalizer = fr.Normalizer([1, 0, -1], [0.5, 2, 1], clip=2)
     m = fr.map_regions(random_policy([9, 9], inputs=3, outputs=2, normalizer=normalizer), SLICE, 16)
-    image = image_by_laws(lambda output: output[:, 1], m, replace(SLICE, x=(-0.5, 1)), 30, 20)
+    image = outputs_by_laws(m, replace(SLICE, x=(-0.5, 1)), 30, 20, from_grid=False)
     states = m.window.states(pixel_centres((-0.5, 1), (-1, 1), 30, 20))
-    np.testing.assert_allclose(image.ravel(), m.policy.output(states)[:, 1], atol=1e-12)
+    np.testing.assert_allclose(image.reshape(-1, 2), m.policy.output(states), atol=1e-12)
+
+    from_grid = outputs_by_laws(m, SLICE, 4, 8, from_grid=True)
+    states = m.window.states([(x, y) for y in m.y[1::2] for x in m.x[2::4]])
+    np.testing.assert_allclose(from_grid.reshape(-1, 2), m.policy.output(states), atol=1e-12)
 
 
 def test_a_held_angle_is_given_as_an_angle():

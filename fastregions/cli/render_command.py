@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from .. import draw
+from .. import draw, viewer
 from ..draw.captions import joined, stage_text
 from ..draw.color_modes import MODES
 from ..draw.style import (
@@ -27,7 +27,7 @@ from ..support.atomic import claim
 from ..support.option_tables import OptionTable, deciding_values, option
 from ..support.progress import Progress, part_of, share_of
 from ..support.text import printable
-from ..viewer.page import LOOP_EPOCHS, Run, action_style, write_viewer
+from ..viewer.defaults import LOOP_EPOCHS
 from .common_options import MapFilesArgument, check_outputs, force_option, output_option
 from .console import progress_bar
 from .dynamics_options import LOOP_PANEL, DynamicsOptions
@@ -182,10 +182,10 @@ def _write(
         draw.write_pixels(maps[epochs[-1]], output, style, progress)
     elif options.kind == "viewer":
         shown = [
-            Run(label, maps, options.epoch or maps.epochs, dynamics, options.loop.basins)
+            viewer.Run(label, maps, options.epoch or maps.epochs, dynamics, options.loop.basins)
             for label, maps in zip(labels, runs)
         ]
-        write_viewer(shown, output, _viewer_style(runs, options.style), progress, options.paper.title)
+        viewer.write_viewer(shown, output, _viewer_style(runs, options.style), progress, options.paper.title)
     else:
         epochs = options.epoch or sorted({epoch for maps in runs for epoch in maps.epochs})
         styles = _styles([as_map(maps) for maps in runs], options)
@@ -219,7 +219,7 @@ def _viewer_style(runs: Sequence[MapFile], given: StyleOptions) -> MapStyle:
     (component,) = given.component or [0]
     if given.color:
         return _one_style(given, component)
-    return action_style([as_map(maps) for maps in runs], _one_style(given, 0), component)
+    return viewer.action_style([as_map(maps) for maps in runs], _one_style(given, 0), component)
 
 
 def _chosen_styles(given: StyleOptions) -> list[MapStyle]:

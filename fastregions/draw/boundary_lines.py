@@ -1,17 +1,18 @@
 """The lines between a map's regions. They grow thinner and fainter as they multiply."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..regions.adjacency import shared_edges
-from ..regions.outlines import regions_in_view
+from ..regions.adjacency import boundary_segments, shared_edges
 from ..regions.region_map import RegionMap
-from ..space.window import Window, in_unit_square
-from ..support.arrays import Array
-from ..support.polygons import subset
+from ..space.window import Window
+from ..support.arrays import Array, bands
 from .captions import cell_name
 from .figure_layout import image_size_for
-from .map_images import label_image
+from .map_images import label_image, polygons_in_view
 from .shapes import LayerKey, add_segments
 from .theme import LINE_COLORS
 
@@ -21,6 +22,33 @@ _INK = 0.12  # the share of the picture that plain lines may cover
 _FAINT, _FAINT_KEY_COLOR = 0.5, "#999999"  # an opacity at which the colours below stay clear
 _CROWDING_BINS = 32  # along each side
 _SHADES = 4  # distinct opacities between 1 and 1/2, between 1/2 and 1/4, and so on
+_SEGMENTS_AT_ONCE = 16384  # few enough to stay in the processor's cache
+
+
+class Boundaries(NamedTuple):
+    """The boundaries that reach into a view. Lengths are shares of the view's sides."""
+
+    segments: Array  # (n, 2, 2), in window units
+    layers: Array  # (n,): the layer that makes each, or 0 if that wasn't asked for
+    lengths: Array  # (n,)
+    bins: Array  # (n,): where each lies, in a coarse grid over the view
+
+
+def find_boundaries(
+    region_map: RegionMap, view: Window, by_layer: bool, vector: bool, always: bool, pixels: tuple[int, int]
+) -> Boundaries | None:
+    """Follow the polygons if that is affordable, and otherwise a grid of so many `pixels`."""
+    regions, polygons = polygons_in_view(region_map, view)
+    if polygons and (vector or len(polygons) <= _MOST_OUTLINED):
+        if not by_layer:
+            return _measured(boundary_segments(polygons, region_map.window), view)
+        segments, pairs = shared_edges(polygons, region_map.window)
+        pairs = regions[pairs]
+    elif polygons and not by_layer and not always:
+        return None  # Lines far finer than the pixels would only make an even grey.
+    else:
+        segments, pairs = _pixel_edges(label_image(region_map, view, *pixels), view)
+    return _measured(segments, view, _layers_between(region_map, pairs) if by_layer else None)
 
 
 def draw_boundaries(
@@ -31,43 +59,36 @@ def draw_boundaries(
     vector: bool,
     always: bool = False,
     faint: bool = False,
+    opacity: float = 1.0,
+    find: Callable[..., Boundaries | None] = find_boundaries,
 ) -> None:
     """Without `always`, plain lines are left out of an image that has too many regions to show them."""
-    polygons = region_map.polygons
-    regions = regions_in_view(polygons, view) if polygons else np.zeros(0, int)
-    if polygons and (vector or len(regions) <= _MOST_OUTLINED):
-        segments, pairs = shared_edges(subset(polygons, regions), region_map.window)
-        pairs = regions[pairs]
-    elif polygons and not by_layer and not always:
-        return  # Lines far finer than the pixels would only make an even grey.
-    else:
-        labels = label_image(region_map, view, *image_size_for(ax, _MOST_EDGE_PIXELS))
-        segments, pairs = _pixel_edges(labels, view)
-
-    scaled = in_unit_square(segments, view)
-    in_view = ((scaled.max(axis=1) > 0) & (scaled.min(axis=1) < 1)).all(axis=1)
-    segments, pairs = segments[in_view], pairs[in_view]
-    width, opacities = _width_and_opacities(ax, scaled[in_view], by_layer)
+    boundaries = find(region_map, view, by_layer, vector, always, image_size_for(ax, _MOST_EDGE_PIXELS))
+    if boundaries is None:
+        return
+    width, bin_opacities = _width_and_opacities(ax, boundaries, by_layer)
+    shades, shade_of_bin = np.unique(bin_opacities, return_inverse=True)
+    shade_numbers = shade_of_bin.astype(np.uint8)[boundaries.bins]
+    by_opacity = np.argsort(shade_numbers, kind="stable")  # For bytes, this is a quick radix sort.
     if faint:
-        opacities *= _FAINT
+        opacity *= _FAINT
         ax.plot([], [], "-", color=_FAINT_KEY_COLOR, label=f"{cell_name(region_map)} boundary")
-    layers = _layers_between(region_map, pairs) if by_layer else np.zeros(len(pairs), int)
     depth = len(region_map.policy.hidden)
 
-    for layer in np.unique(layers).tolist():
+    for layer in np.flatnonzero(np.bincount(boundaries.layers)).tolist():
         color = LINE_COLORS[layer % len(LINE_COLORS)] if by_layer else "#1a1a1a"
         if layer == depth:  # the input clip
             color = "black"
-        for opacity in np.unique(opacities[layers == layer]).tolist():
-            add_segments(
-                ax,
-                segments[(layers == layer) & (opacities == opacity)],
-                alpha=opacity,
-                edgecolors=color,
-                linewidths=width,
-                rasterized=polygons is None,
-                zorder=2 - layer / (depth + 1),  # Earlier layers lie on top.
-            )
+        chosen = by_opacity[boundaries.layers[by_opacity] == layer]
+        add_segments(
+            ax,
+            boundaries.segments.take(chosen, axis=0),
+            opacity * shades[shade_numbers[chosen]],
+            edgecolors=color,
+            linewidths=width,
+            rasterized=region_map.polygons is None,
+            zorder=2 - layer / (depth + 1),  # Earlier layers lie on top.
+        )
         if by_layer and layer == depth:
             ax.plot([], [], "-", color=color, label="input clip")
         elif by_layer:
@@ -87,20 +108,33 @@ def _pixel_edges(labels: Array, view: Window) -> tuple[Array, Array]:
     return np.vstack([top_edges, right_edges]).reshape(-1, 2, 2), np.vstack([top_pairs, right_pairs])
 
 
-def _width_and_opacities(ax: Axes, segments: Array, by_layer: bool) -> tuple[float, Array]:
-    """One line width in points, and an opacity for each of the segments, which lie in the unit square."""
+def _measured(segments: Array, view: Window, layers: Array | None = None) -> Boundaries:
+    """Keep the segments that reach into the view, and find their lengths and bins."""
+    (left, right), (bottom, top) = view.x, view.y
+    in_view = np.empty(len(segments), bool)
+    lengths, bins = np.empty(len(segments)), np.empty(len(segments), int)
+    for start, stop in bands(len(segments), _SEGMENTS_AT_ONCE):
+        x, y = np.ascontiguousarray(segments[start:stop].T)  # Each has a row for each end.
+        ends = np.array([(x - left) / (right - left), (y - bottom) / (top - bottom)])
+        in_view[start:stop] = ((ends.max(axis=1) > 0) & (ends.min(axis=1) < 1)).all(axis=0)
+        lengths[start:stop] = np.linalg.norm(np.diff(ends.clip(0, 1), axis=1)[:, 0], axis=0)
+        columns, rows = (ends.mean(axis=1) * _CROWDING_BINS).clip(0, _CROWDING_BINS - 1).astype(int)
+        bins[start:stop] = columns * _CROWDING_BINS + rows
+    found = Boundaries(segments, np.zeros(len(segments), int) if layers is None else layers, lengths, bins)
+    return found if in_view.all() else Boundaries(*(values[in_view] for values in found))
+
+
+def _width_and_opacities(ax: Axes, boundaries: Boundaries, by_layer: bool) -> tuple[float, Array]:
+    """One line width in points, and an opacity for each bin."""
     # Coloured lines need more ink before their colours can be told apart.
     widest, most_ink = (1.0, 2.5 * _INK) if by_layer else (0.5, _INK)
     side_in_points = min(ax.get_window_extent().size) * 72 / ax.figure.dpi
-    lengths = np.linalg.norm(np.diff(segments.clip(0, 1), axis=1), axis=2)[:, 0]
-    width = min(widest, most_ink * side_in_points / max(lengths.sum(), 1))
+    width = min(widest, most_ink * side_in_points / max(boundaries.lengths.sum(), 1))
 
     # Lines fade in any bin where they would still cover more than twice `most_ink`.
-    columns, rows = (segments.mean(axis=1) * _CROWDING_BINS).astype(int).clip(0, _CROWDING_BINS - 1).T
-    bins = columns * _CROWDING_BINS + rows
-    length_in_bin = np.bincount(bins, np.minimum(lengths, 1 / _CROWDING_BINS))
+    length_in_bin = np.bincount(boundaries.bins, np.minimum(boundaries.lengths, 1 / _CROWDING_BINS))
     coverage = length_in_bin * _CROWDING_BINS**2 * width / side_in_points
-    opacities = np.minimum(1, 2 * most_ink / np.maximum(coverage[bins], 1e-9))
+    opacities = np.minimum(1, 2 * most_ink / np.maximum(coverage, 1e-9))
     # Rounding to a few shades lets many segments be drawn as one path.
     return width, 2 ** (np.round(np.log2(opacities) * _SHADES) / _SHADES)
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -27,6 +26,7 @@ from .captions import PROJECTED_TRAJECTORY, TRAJECTORY, distinct_names
 from .shapes import LayerKey, ShapeGroup
 from .style import Paper
 from .theme import LINE_COLORS
+from .vector_files import save_pdf, save_svg
 
 DEFAULT_PAPER = Paper()
 _DASHES = ("-", "--", ":", "-.")
@@ -225,6 +225,11 @@ def save_figure(figure: Figure, path: Path, progress: Progress = unwatched) -> N
     n_drawn = itertools.count(1)
     for group in groups:
         group.on_drawn = lambda: progress(min(1.0, next(n_drawn) / len(groups)))  # type: ignore[method-assign]
-    # Font type 42 is TrueType. Publishers refuse the Type 3 fonts that matplotlib would embed.
-    with replacing(path) as temporary, rc_context({"pdf.fonttype": 42}):
-        figure.savefig(temporary, format=path.suffix[1:].lower())
+    file_format = path.suffix[1:].lower()
+    with replacing(path) as temporary:
+        if file_format == "svg":
+            save_svg(figure, temporary)
+        elif file_format == "pdf":
+            save_pdf(figure, temporary)
+        else:
+            figure.savefig(temporary, format=file_format, pil_kwargs={"compress_level": 1})

@@ -7,13 +7,16 @@ import numpy as np
 
 from .. import mapping
 from ..errors import SettingsError
+from ..regions.outlines import regions_in_view
 from ..regions.region_map import RegionMap
 from ..space.window import Range, Window, pixel_centres, ranges_text
 from ..support.arrays import CHUNK, Array, bands, grid_points
+from ..support.polygons import Polygons, subset
 
 _COLUMNS_AT_ONCE = 16 * CHUNK
 _POINTS_AT_ONCE = 65536
-_LAWS_AT_ONCE = 4096
+_LAWS_AT_ONCE = 512  # few enough to stay in the processor's cache
+_GRID_TOLERANCE = 0.15  # A grid this near to an image's size serves in its place.
 
 
 def zoomed_view(window: Window, x: Range | None, y: Range | None) -> Window:
@@ -30,6 +33,22 @@ def zoomed_view(window: Window, x: Range | None, y: Range | None) -> Window:
             "Zoom inside that, or map a wider window."
         )
     return view
+
+
+def polygons_in_view(region_map: RegionMap, view: Window) -> tuple[Array, Polygons | None]:
+    """The numbers of the regions that may reach into the view, and their polygons if the map has any."""
+    polygons = region_map.polygons
+    if polygons is None or view == region_map.window:
+        return np.arange(region_map.n_regions), polygons
+    regions = regions_in_view(polygons, view)
+    return regions, subset(polygons, regions)
+
+
+def grid_serves(region_map: RegionMap, view: Window, width: int, height: int) -> bool:
+    """Whether the map's own grid shows this view at about this size. Reading it spares loading Numba."""
+    if region_map.resolution is None or view != region_map.window:
+        return False
+    return np.allclose(region_map.resolution, (width, height), rtol=_GRID_TOLERANCE)
 
 
 def label_image(region_map: RegionMap, view: Window, width: int, height: int) -> Array:
@@ -82,23 +101,35 @@ def field_image(function: Callable[[Array], Array], x: Array, y: Array) -> Array
     return np.concatenate(bands)
 
 
-def image_by_laws(
-    function: Callable[[Array], Array], region_map: RegionMap, view: Window, width: int, height: int
-) -> Array:
-    """Evaluate a function of the outputs at each pixel of an exact map, from the regions' affine laws.
+def outputs_by_passes(region_map: RegionMap, view: Window, width: int, height: int) -> Array:
+    """The network's (height, width, outputs) at the pixel centres of the view."""
+    x, y = pixel_centres(view.x, width), pixel_centres(view.y, height)
+    return field_image(lambda points: region_map.policy.output(region_map.window.states(points)), x, y)
+
+
+def outputs_by_laws(region_map: RegionMap, view: Window, width: int, height: int, from_grid: bool) -> Array:
+    """The same for an exact map, from the regions' affine laws.
 
     That costs a pass through the network for each region and output, rather than one for each pixel.
+    With `from_grid`, each pixel has the outputs at the nearest centre of the map's own, finer grid.
     """
-    regions, labels = np.unique(label_image(region_map, view, width, height).ravel(), return_inverse=True)
+    x, y = pixel_centres(view.x, width), pixel_centres(view.y, height)
+    if from_grid:
+        grid = np.asarray(region_map.labels)
+        rows, columns = _stored_indices(y, view.y, grid.shape[0]), _stored_indices(x, view.x, grid.shape[1])
+        labels, x, y = grid[np.ix_(rows, columns)], region_map.x[columns], region_map.y[rows]
+    else:
+        labels = label_image(region_map, view, width, height)
+    is_shown = np.bincount(labels.ravel()) > 0
+    regions, places = np.flatnonzero(is_shown), np.cumsum(is_shown) - 1
     origin, basis = view.plane()
-    planes = np.empty((len(regions), region_map.policy.network.n_outputs, 3))  # to multiply (x, y, 1)
+    n_outputs = region_map.policy.network.n_outputs
+    planes = np.empty((3, len(regions), n_outputs))  # to multiply x, y and 1
     for start, stop in bands(len(regions), _LAWS_AT_ONCE):
         gains, offsets = region_map.affine_law(regions[start:stop])
-        planes[start:stop] = np.dstack([gains @ basis.T, gains @ origin + offsets])
-    points = grid_points(pixel_centres(view.x, width), pixel_centres(view.y, height))
-    points = np.c_[points, np.ones(len(points))]
-    values = [
-        function(np.einsum("noi,ni->no", planes[labels[start:stop]], points[start:stop]))
-        for start, stop in bands(len(points), _POINTS_AT_ONCE)
-    ]
-    return np.concatenate(values).reshape(height, width)
+        planes[:, start:stop] = gains @ basis[0], gains @ basis[1], gains @ origin + offsets
+    outputs = np.empty((height, width, n_outputs))
+    for start, stop in bands(height, 1 + _POINTS_AT_ONCE // (width * n_outputs)):
+        x_slopes, y_slopes, intercepts = planes.take(places.take(labels[start:stop]), axis=1)
+        outputs[start:stop] = x_slopes * x[:, None] + y_slopes * y[start:stop, None, None] + intercepts
+    return outputs

@@ -21,6 +21,7 @@ from .line_plot import with_shared_height
 from .map_plot import add_colorbar, draw_map
 from .palettes import scale_for, value_range
 from .panel_grid import hide_empty_panels, label_outer_panels, new_blocks
+from .shared_work import SharedWork
 from .style import MapStyle, Paper
 
 _RANGE_GRID = 96  # points along each side, on which a field's range is found
@@ -103,19 +104,23 @@ def map_figure(
     shared_note, own_notes = slice_notes(maps)
     has_layers = any(panel.layer for panel in panels.values())
 
-    drawn = []
-    for block, style in zip(blocks, styles):
-        if len(maps) > 1 and can_share_scale(maps, style) and not has_layers:
-            style = share_colorbar(figure, block, maps, style)
-        style = with_shared_height(maps, style)
-        for (place, panel), name, note in zip(panels.items(), names, own_notes):
-            ax = draw_map(panel.region_map, block[place], style, panel.layer)
+    if len(maps) > 1 and not has_layers:
+        styles = [
+            share_colorbar(figure, block, maps, style) if can_share_scale(maps, style) else style
+            for block, style in zip(blocks, styles)
+        ]
+    styles = [with_shared_height(maps, style) for style in styles]
+    n_drawn = itertools.count(1)
+    for (place, panel), name, note in zip(panels.items(), names, own_notes):
+        shared = SharedWork()
+        for block, style in zip(blocks, styles):
+            ax = draw_map(panel.region_map, block[place], style, panel.layer, shared)
             if panel.overlay:
                 panel.overlay(ax)
             stage = joined(panel.stage, f"layer {panel.layer}" if panel.layer else "")
             set_caption(ax, name, note if block is blocks[0] else "", joined(stage, ax.get_title(), by=": "))
-            drawn.append(ax)
-            progress(len(drawn) / (len(panels) * len(styles)))
+            progress(next(n_drawn) / (len(panels) * len(styles)))
+    drawn = [block[place] for block in blocks for place in panels]
     if len({(m.window.x, m.window.y, styles[0].axis_labels.names(m.policy, m.window)) for m in maps}) == 1:
         for start in range(0, len(drawn), len(panels)):
             in_block = drawn[start : start + len(panels)]

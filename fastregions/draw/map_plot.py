@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,21 +16,28 @@ from .. import mapping
 from ..errors import SettingsError
 from ..measure.differences import affordable_side
 from ..policy.policy import Policy, action_width
-from ..regions.outlines import regions_in_view
 from ..regions.region_map import RegionMap
 from ..space.window import Range, Window, checked_range, pixel_centres
 from ..store.reader import MapSource, as_map
 from ..support.arrays import Array
 from ..support.option_tables import checked_number
-from .boundary_lines import draw_boundaries
+from .boundary_lines import draw_boundaries, find_boundaries
 from .captions import action_noun, count_text, slice_text
 from .color_modes import MODES, Coloring, count_actions
 from .figure_layout import current_axes, image_size_for, label_axes, literal, wrapped
 from .line_plot import draw_curves, draw_visits, stretch_into_bands
-from .map_images import field_image, image_by_laws, label_image
+from .map_images import (
+    field_image,
+    grid_serves,
+    label_image,
+    outputs_by_laws,
+    outputs_by_passes,
+    polygons_in_view,
+)
 from .overlays import draw_decisions, draw_real_actions, draw_saturation, draw_trajectories
 from .palettes import region_colors, scale_for
 from .shapes import add_image, add_polygons, add_swatch
+from .shared_work import SharedWork
 from .style import MapStyle, Shading
 from .theme import NO_VALUE_COLOR
 
@@ -37,10 +45,11 @@ _MOST_LABEL_PIXELS = 4096  # along each side
 _MOST_FIELD_PIXELS = 768  # fewer, because each costs a forward pass
 _COARSE_SHARE, _FEWEST_COARSE_PIXELS = 0.6, 128  # the share is of the panel's own pixels
 _MOST_LINE_PIXELS = 2048
-_MOST_LAW_OUTPUTS = 32
+_MOST_KEPT_OUTPUTS = 32
+_HEAD_BANDS = 8  # The head takes an image in this many parts, to limit the memory that it needs.
 _MOST_REMAPPED_PIXELS = 2048
 _MANY_POLYGONS = 100_000
-_SVG_BYTES_PER_POLYGON = 300
+_SVG_BYTES_PER_POLYGON = 330
 _TITLE_LETTERS_PER_INCH = 14
 _HELD_LETTERS = 200  # for the list of held inputs in a title
 _log = logging.getLogger("fastregions")
@@ -114,19 +123,28 @@ def plot_map(
     return ax
 
 
-def draw_map(region_map: RegionMap, ax: Axes, style: MapStyle, layer: int | None = None) -> Axes:
+def draw_map(
+    region_map: RegionMap,
+    ax: Axes,
+    style: MapStyle,
+    layer: int | None = None,
+    shared: SharedWork | None = None,
+) -> Axes:
     """Draw a map, with its count as the title. With `layer`, only the layers up to that one count."""
+    shared = shared or SharedWork()
     view = style.view_of(region_map.window)
     outlined_map = region_map if layer is None else _map_up_to_layer(region_map, layer)
     painted_map = region_map if MODES[style.color].of_output else outlined_map
     coloring = style.coloring(painted_map)
     earlier = set(ax.get_children())
-    scale = _paint(ax, painted_map, view, coloring, style)
+    scale = _paint(ax, painted_map, view, coloring, style, shared)
 
     outlined_by_default = bool(outlined_map.polygons) or style.beside_regions
     if style.by_layer or style.boundaries or (style.boundaries is None and outlined_by_default):
-        always = bool(style.boundaries)
-        draw_boundaries(ax, outlined_map, view, style.by_layer, style.vector, always, style.beside_regions)
+        always, find = bool(style.boundaries), partial(shared.result, find_boundaries)
+        draw_boundaries(
+            ax, outlined_map, view, style.by_layer, style.vector, always, style.beside_regions, find=find
+        )
     if style.saturation:
         draw_saturation(ax, region_map, view, style.component)
     if style.decisions:
@@ -183,13 +201,13 @@ def _map_up_to_layer(region_map: RegionMap, layer: int) -> RegionMap:
 
 
 def _paint(
-    ax: Axes, region_map: RegionMap, view: Window, coloring: Coloring, style: MapStyle
+    ax: Axes, region_map: RegionMap, view: Window, coloring: Coloring, style: MapStyle, shared: SharedWork
 ) -> ScalarMappable | None:
     """Fill the view with colour. Returns the colour scale, if there is one."""
     if coloring.field:
         # A default figure may have several of these images, and a continuous one can be interpolated.
         is_coarse = style.beside_regions and not coloring.categories and not style.vector
-        values = _field_values(ax, region_map, view, coloring, coloring.field, is_coarse)
+        values = _field_values(ax, region_map, view, coloring, coloring.field, is_coarse, shared)
         height, width = values.shape
         field_scale = scale_for(coloring, values)
         image = field_scale.to_rgba(values.ravel(), bytes=True).reshape(height, width, 4)
@@ -201,16 +219,21 @@ def _paint(
     add_grey_key(ax, coloring, coloring.per_region)
     if style.by_layer and coloring.is_rgb:
         rgb = rgb // 3 + 170  # Two thirds white, so that the lines' colours stand out.
-    if style.vector and region_map.polygons:
-        regions = regions_in_view(region_map.polygons, view)
-        if len(regions) > _MANY_POLYGONS:
-            megabytes = len(regions) * _SVG_BYTES_PER_POLYGON / 1e6
-            size = f"{len(regions):,} polygons make an SVG of about {megabytes:,.0f} MB"
-            _log.warning("%s, or a PDF of a fifth of that. A PNG or a zoom is far smaller.", size)
-        add_polygons(ax, region_map.polygons, regions, rgb[regions] / 255)
+    regions, polygons = polygons_in_view(region_map, view) if style.vector else (None, None)
+    if polygons:
+        if len(polygons) > _MANY_POLYGONS:
+            megabytes = len(polygons) * _SVG_BYTES_PER_POLYGON / 1e6
+            size = f"{len(polygons):,} polygons make an SVG of about {megabytes:,.0f} MB"
+            _log.warning("%s, or a PDF of a quarter of that. A PNG or a zoom is far smaller.", size)
+        add_polygons(ax, polygons, rgb[regions])
     else:
-        labels = label_image(region_map, view, *image_size_for(ax, _MOST_LABEL_PIXELS))
-        add_image(ax, rgb[labels], view, interpolation="antialiased")
+        size = image_size_for(ax, _MOST_LABEL_PIXELS)
+        if grid_serves(region_map, view, *size):
+            labels = np.asarray(region_map.labels)
+        else:
+            labels = label_image(region_map, view, *size)
+        rgba = np.insert(rgb, 3, 255, axis=1)
+        add_image(ax, rgba.take(labels, axis=0), view, interpolation="antialiased")
     return scale
 
 
@@ -221,6 +244,7 @@ def _field_values(
     coloring: Coloring,
     field: Callable[[Array], Array],
     is_coarse: bool,
+    shared: SharedWork,
 ) -> Array:
     """A colouring's value at each pixel of an image that suits the Axes."""
     side = _MOST_FIELD_PIXELS
@@ -228,12 +252,19 @@ def _field_values(
         side = int(np.clip(_COARSE_SHARE * max(ax.get_window_extent().size), _FEWEST_COARSE_PIXELS, side))
     width, height = image_size_for(ax, side)
     n_outputs = region_map.policy.network.n_outputs
-    laws_are_quicker = n_outputs <= _MOST_LAW_OUTPUTS and region_map.n_regions * n_outputs < width * height
-    if coloring.of_output and region_map.polygons and laws_are_quicker and not view.is_line:
-        return image_by_laws(coloring.of_output, region_map, view, width, height)
-    most_pixels = affordable_side(side, region_map.policy, passes=coloring.passes)
-    width, height = (_MOST_LINE_PIXELS, 1) if view.is_line else image_size_for(ax, most_pixels)
-    return field_image(field, pixel_centres(view.x, width), pixel_centres(view.y, height))
+    # With few outputs, they are all kept for the panels of the other actions.
+    of_output = coloring.of_output if n_outputs <= _MOST_KEPT_OUTPUTS and not view.is_line else None
+    if of_output and region_map.n_regions * n_outputs < width * height and region_map.polygons:
+        from_grid = grid_serves(region_map, view, *image_size_for(ax, _MOST_LABEL_PIXELS))
+        outputs = shared.result(outputs_by_laws, region_map, view, width, height, from_grid)
+    else:
+        most_pixels = affordable_side(side, region_map.policy, passes=coloring.passes)
+        width, height = (_MOST_LINE_PIXELS, 1) if view.is_line else image_size_for(ax, most_pixels)
+        if not of_output:
+            return field_image(field, pixel_centres(view.x, width), pixel_centres(view.y, height))
+        outputs = shared.result(outputs_by_passes, region_map, view, width, height)
+    bands = np.array_split(outputs.reshape(-1, n_outputs), _HEAD_BANDS)
+    return np.concatenate([of_output(band) for band in bands]).reshape(height, width)
 
 
 def add_colorbar(

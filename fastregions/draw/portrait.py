@@ -111,9 +111,7 @@ def _draw_faint_boundaries(ax: Axes, loop: "ClosedLoop") -> None:
         region_map = mapping.map_regions(loop.policy, loop.window, None, "exact")
     else:
         region_map = mapping.map_regions(loop.policy, loop.window, _SAMPLED_RESOLUTION, "sample")
-    draw_boundaries(ax, region_map, loop.window, by_layer=False, vector=False)
-    for lines in ax.collections:
-        lines.set_alpha(0.35 * (lines.get_alpha() or 1))
+    draw_boundaries(ax, region_map, loop.window, by_layer=False, vector=False, opacity=0.35)
 
 
 def _draw_flow(ax: Axes, loop: "ClosedLoop") -> None:

@@ -13,6 +13,7 @@ from .outlines import unit_coordinates
 _SHORTEST_EDGE, _TWIN_DISTANCE = 1e-11, 1e-7  # as shares of the window's sides
 _TWIN_SEARCH = 6  # how far apart twins may lie in the sorted list of edges
 _LABEL_ROWS = 512
+_GENERIC_DIRECTION = np.array([1.0, math.e])
 
 
 class SharedEdges(NamedTuple):
@@ -36,6 +37,21 @@ def inner_edges(polygons: Polygons, window: Window) -> Array:
     return np.concatenate(is_inner)
 
 
+def boundary_segments(polygons: Polygons, window: Window) -> Array:
+    """The (n, 2, 2) ends of the boundaries between regions, in window units.
+
+    Each is an edge of two polygons, which run along it in opposite directions, so one direction is kept.
+    """
+    forward = _GENERIC_DIRECTION / np.ptp([window.x, window.y], axis=1)
+    segments = []
+    for part in in_parts(polygons):
+        following = next_corners(part)
+        runs_forward = (part.vertices.take(following, axis=0) - part.vertices) @ forward > 0
+        starts = np.flatnonzero(runs_forward & inner_edges(part, window))
+        segments.append(part.vertices.take(np.column_stack([starts, following[starts]]), axis=0))
+    return np.concatenate(segments)
+
+
 def shared_edges(polygons: Polygons, window: Window) -> SharedEdges:
     """Pair each inner edge with its *twin*, the neighbour's edge that runs the other way along it.
 
@@ -46,7 +62,7 @@ def shared_edges(polygons: Polygons, window: Window) -> SharedEdges:
     end = start[following]
     edges = np.flatnonzero(inner_edges(polygons, window))
     # Twins share a midpoint, so sorting midpoints along a generic direction brings them together.
-    edges = edges[np.argsort((start + end)[edges] @ np.array([1.0, math.e]))]
+    edges = edges[np.argsort((start + end)[edges] @ _GENERIC_DIRECTION)]
     owner = owners(polygons)[edges]
     one, other = _twins(start[edges], end[edges], owner)
     ends = np.stack([polygons.vertices[edges[one]], polygons.vertices[following[edges[one]]]], axis=1)

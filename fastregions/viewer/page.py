@@ -27,11 +27,11 @@ from ..support.notices import each_notice_once
 from ..support.progress import Progress, part_of
 from ..support.text import printable
 from .color_scales import RunColors
+from .defaults import LOOP_EPOCHS
 from .js_modules import import_map
 from .loops import RunLoops, evenly_spread, known_goal
 from .page_data import Json, pack_map, pack_window, packed_size
 
-LOOP_EPOCHS = 6
 HUGE_BYTES = 50e6
 # A measure with a meaning gets a curve. The other three are shown only for a single map.
 _SHOWN_MEASURES = [name for name, measure in MEASURES.items() if measure.meaning]
