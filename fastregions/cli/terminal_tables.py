@@ -5,16 +5,21 @@
 
 import json
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
 from typing import Any
 
-import msgspec
 import numpy as np
+import orjson
 from rich.cells import cell_len
 
+from ..support.arrays import Array, bands
 from ..support.text import Row, csv_lines, csv_text, printable
 
-Block = Mapping[str, Sequence[Any]]  # some rows, as a column for each key; a cell may be an array
+# Some rows, as a column for each key. A column is a list of values, or an array whose rows are the cells.
+Block = Mapping[str, Sequence[Any] | Array]
+_ROUNDED_AT_ONCE = 1 << 15  # few enough numbers to stay in the processor's cache
+_POWERS_OF_TEN = 10 ** np.arange(301.0)
 
 
 def print_rows(rows: Sequence[Row], output_format: str, headings: Mapping[str, str] | None = None) -> None:
@@ -66,50 +71,69 @@ def _print_aligned(blocks: Iterable[Block], headings: Mapping[str, str]) -> None
     for number, block in enumerate(blocks):
         columns = []
         for key, heading in headings.items():
-            cells = _column_text(block[key])
+            values = block[key]
+            if isinstance(values, np.ndarray):
+                cells = list(_array_cells(_four_digits(values)))
+            else:
+                cells = list(map(cell_text, values))
             if number == 0:
                 cells.insert(0, printable(heading))
-            lengths = [len(cell) if cell.isascii() else cell_len(cell) for cell in cells]
-            widths[key] = max(widths[key], *lengths)
-            gaps = [" " * (widths[key] - length) for length in lengths]
-            is_text = all(isinstance(value, str | np.ndarray) for value in block[key])
-            columns.append([cell + gap if is_text else gap + cell for cell, gap in zip(cells, gaps)])
-        print("\n".join("  ".join(line).rstrip() for line in zip(*columns)))
+            is_text = isinstance(values, np.ndarray) or all(isinstance(value, str) for value in values)
+            padded, widths[key] = _padded(cells, widths[key], str.ljust if is_text else str.rjust)
+            columns.append(padded)
+        sys.stdout.writelines("  ".join(line).rstrip() + "\n" for line in zip(*columns))
+
+
+def _padded(cells: list[str], least_width: int, pad: Callable[[str, int], str]) -> tuple[Iterator[str], int]:
+    """The cells at one width on the screen, and that width."""
+    if all(map(str.isascii, cells)):
+        width = max(least_width, *map(len, cells))
+        return map(pad, cells, repeat(width)), width
+    width = max(least_width, *map(cell_len, cells))
+    return (pad(cell, width + len(cell) - cell_len(cell)) for cell in cells), width
 
 
 @np.errstate(all="ignore")
-def _column_text(values: Sequence[Any]) -> list[str]:
-    if not isinstance(values[0], np.ndarray):
-        return list(map(cell_text, values))
-    # Round the whole column of arrays at once, to four significant digits.
-    arrays = np.array(values)
-    scales = 10 ** np.clip(3 - np.floor(np.log10(abs(arrays))), 0, 300)
-    return list(map(_json_cell, np.round(arrays * scales) / scales))
+def _four_digits(arrays: Array) -> Array:
+    """Round to four significant digits."""
+    rounded = np.empty(arrays.shape)
+    for start, stop in bands(len(arrays), max(1, _ROUNDED_AT_ONCE // arrays[0].size)):
+        values = arrays[start:stop]
+        exponents = np.floor(np.log(abs(values)) / np.log(10))  # twice as quick as log10
+        scales = _POWERS_OF_TEN.take(3 - exponents.astype(np.int32), mode="clip")
+        rounded[start:stop] = np.rint(values * scales) / scales
+    return rounded
 
 
-def _json_cell(value: Any) -> str:
-    if isinstance(value, np.ndarray):  # msgspec writes its numbers ten times as fast as `json`.
-        return msgspec.json.encode(value.tolist()).decode()
-    return json.dumps(value)
+def _array_cells(arrays: Array) -> Iterator[str]:
+    """Each row as JSON. orjson reads an array's own memory, and so makes no Python object of each number."""
+    for row in np.ascontiguousarray(arrays):
+        text = orjson.dumps(row, option=orjson.OPT_SERIALIZE_NUMPY)
+        yield text.replace(b"+", b"").decode()  # Only some of its versions write the + of 1e+16.
+
+
+def _json_cells(values: Sequence[Any] | Array) -> Iterable[str]:
+    if isinstance(values, np.ndarray):
+        return _array_cells(values)
+    # One call serves the whole column. A line break inside a string is escaped, so it splits nothing.
+    return json.dumps(values, separators=("\n", ":"))[1:-1].split("\n")
 
 
 def _print_csv(blocks: Iterable[Block], keys: Sequence[str]) -> None:
     print(csv_text([], keys), end="")
     for block in blocks:
         # Arrays bypass the `csv` module. They hold nothing to escape, and it would look at every character.
-        array_keys = [key for key in keys if isinstance(block[key][0], np.ndarray)]
-        lines = csv_lines(zip(*(block[key] for key in keys if key not in array_keys))).splitlines()
-        arrays = ([f'"{_json_cell(value)}"' for value in block[key]] for key in array_keys)
-        print("\n".join(map(",".join, zip(lines, *arrays))))
+        arrays = {key: values for key in keys if isinstance(values := block[key], np.ndarray)}
+        lines = csv_lines(zip(*(block[key] for key in keys if key not in arrays))).splitlines()
+        template = "%s" + ',"%s"' * len(arrays) + "\n"
+        sys.stdout.writelines(template % cells for cells in zip(lines, *map(_array_cells, arrays.values())))
 
 
 def _print_json(blocks: Iterable[Block], keys: Sequence[str]) -> None:
-    prefixes = [f"{json.dumps(key)}: " for key in keys]
+    template = "%s\n {" + ", ".join(f"{json.dumps(key)}: %s" for key in keys) + "}"
     is_first = True
     for block in blocks:
-        for values in zip(*(block[key] for key in keys)):
-            members = ", ".join(prefix + _json_cell(value) for prefix, value in zip(prefixes, values))
-            opening = "[" if is_first else ","
-            sys.stdout.write(opening + "\n {" + members + "}")
+        for cells in zip(*(_json_cells(block[key]) for key in keys)):
+            sys.stdout.write(template % ("[" if is_first else ",", *cells))
             is_first = False
     print("[]" if is_first else "\n]")

@@ -296,45 +296,20 @@ class Network:
         return np.hstack([forward.values[term.source] for term in self.steps[-1].terms])
 
     def jacobian(self, forward: ForwardPass) -> Array:
-        """The derivative of the output by the inputs at each state of the pass: (n, outputs, n_inputs)."""
+        """The derivative of the output by the inputs at each state of the pass: (n, outputs, n_inputs).
 
-        def piece(number: int, activation: Activation) -> tuple[Array, Array]:
-            return activation.slope(forward.preactivations[number]), np.zeros(())
-
-        return self.linearize(len(forward.values[0]), piece, forward)[0]
-
-    def linearize(
-        self,
-        count: int,
-        piece: Callable[[int, Activation], tuple[Array, Array]],
-        forward: ForwardPass | None = None,
-    ) -> tuple[Array, Array]:
-        """The network as `count` affine maps, by backpropagation, since policies have few outputs.
-
-        Args:
-            count: The number of states or regions.
-            piece: Given a value's number and activation, it returns the slopes and the intercepts that
-                stand in for the activation, each (count, width).
-            forward: A pass of those states. Norms and products need it, and make the intercept meaningless.
-
-        Returns:
-            The Jacobians (count, outputs, n_inputs), and the intercepts (count, outputs).
+        It is found by backpropagation, since policies have few outputs.
         """
-        totals, _, values = forward or ForwardPass([], [], [])
+        totals, preactivations, values = forward
         gradients = {len(self.steps): np.eye(self.n_outputs)[None]}  # one for all, until an activation
-        offsets = np.zeros((count, self.n_outputs))
         for number, step in reversed(self.order):
             if (gradient := gradients.pop(number, None)) is None:
                 continue
             if step.activation:
-                slopes, intercepts = piece(number, step.activation)
-                if intercepts.any():
-                    offsets += (gradient @ intercepts[..., None])[..., 0]
-                gradient = gradient * slopes[:, None]
+                gradient = gradient * step.activation.slope(preactivations[number])[:, None]
             if step.norm:
                 gradient = step.norm.pull_back(gradient, totals[number])
-            rows = gradient.reshape(-1, step.width)  # one matrix product, rather than `count` small ones
-            offsets += (rows @ step.bias).reshape(gradient.shape[:2])
+            rows = gradient.reshape(-1, step.width)  # one matrix product, rather than n small ones
             parts = []
             for source, weight in step.terms:
                 part = gradient if weight is None else rows @ weight
@@ -346,7 +321,7 @@ class Network:
                 ]
             for source, part in parts:
                 gradients[source] = gradients[source] + part if source in gradients else part
-        return np.broadcast_to(gradients[0], (*offsets.shape, self.n_inputs)), offsets
+        return np.broadcast_to(gradients[0], (len(values[0]), self.n_outputs, self.n_inputs))
 
     def cut_short(self, n_layers: int) -> "Network":
         """The steps up to its `n_layers`-th activation, whose values become the output."""

@@ -5,10 +5,16 @@ from typing import Any
 import numpy as np
 
 from ..errors import PolicyError, SettingsError
+from ..policy.network import Network, Step
 from ..policy.policy import Policy, describe_network
-from ..support.arrays import Array, bands, real_array
+from ..support.arrays import Array, as_keys, bands, real_array
 
-_VALUES_AT_ONCE = 1 << 19
+_VALUES_AT_ONCE = 1 << 18
+_WORTH_SHARING = 1 << 13  # multiplications for each region
+# Units that are off in every region are left out of a product, if it has this many weights and few are on.
+_WORTH_SKIPPING, _MOST_LIVE_SHARE = 1 << 13, 0.75
+# BLAS splits a longer sum into blocks. Leaving out its zeros would move those, and change the last digit.
+_MOST_SUMMED_IN_ORDER = 256
 
 
 def affine_laws(policy: Policy, patterns: Array) -> tuple[Array, Array]:
@@ -23,7 +29,10 @@ def affine_laws(policy: Policy, patterns: Array) -> tuple[Array, Array]:
     offsets = np.empty(gains.shape[:2])
     rows_at_once = max(1, _VALUES_AT_ONCE // (network.n_outputs * max(network.widths)))
     for start, stop in bands(len(patterns), rows_at_once):
-        gains[start:stop], offsets[start:stop] = _linearized(policy, patterns[start:stop])
+        gains[start:stop], offsets[start:stop] = _linearized(network, patterns[start:stop])
+        if policy.normalizer:
+            gains[start:stop] /= policy.normalizer.std
+            offsets[start:stop] -= gains[start:stop] @ policy.normalizer.mean
     return gains, offsets
 
 
@@ -51,14 +60,61 @@ def checked_regions(regions: Any, n_regions: int) -> Array:
     return chosen.astype(np.int64)
 
 
-def _linearized(policy: Policy, patterns: Array) -> tuple[Array, Array]:
-    """Replace each activation by the linear piece that its bits choose, and compose with the normaliser."""
-    network = policy.network
+def _linearized(network: Network, patterns: Array) -> tuple[Array, Array]:
+    """Backpropagate through the linear piece of each activation that the patterns choose.
+
+    A gradient depends only on the bits of the layers that it has passed. Neighbouring regions often agree in
+    those, so they form a group, and the gradients and offsets have one row for each group.
+    """
     bits = np.unpackbits(patterns, axis=1).view(bool)
-    gains, offsets = network.linearize(
-        len(bits), lambda number, activation: activation.piece(bits[:, network.bit_ranges[number]])
-    )
-    if policy.normalizer:
-        gains = gains / policy.normalizer.std
-        offsets -= gains @ policy.normalizer.mean
-    return gains, offsets
+    bits_passed = bits[:, :0]
+    groups = np.zeros(len(bits), int)
+    gradients = {len(network.steps): np.eye(network.n_outputs)[None]}
+    offsets = np.zeros((1, network.n_outputs))
+    for number, step in reversed(network.order):
+        if number not in gradients:
+            continue
+        is_live = np.ones(step.width, bool)
+        if step.activation:
+            own_bits = bits[:, network.bit_ranges[number]]
+            bits_passed = np.hstack([bits_passed, own_bits])
+            members, new_groups = _groups_of(bits_passed, network.n_outputs * _n_weights(step))
+            parents, groups = groups[members], new_groups
+            gradients = {source: gradient[parents] for source, gradient in gradients.items()}
+            offsets = offsets[parents]
+
+            slopes, intercepts = step.activation.piece(own_bits[members])
+            if intercepts.any():
+                offsets += (gradients[number] @ intercepts[..., None])[..., 0]
+            gradients[number] *= slopes[:, None]
+            is_live = slopes.any(axis=0)
+        rows = gradients.pop(number).reshape(-1, step.width)  # one matrix product, and not many small ones
+        offsets += (rows @ step.bias).reshape(offsets.shape)
+        for source, weight in step.terms:
+            part = rows if weight is None else _product(rows, weight, is_live)
+            part = part.reshape(*offsets.shape, -1)
+            gradients[source] = gradients[source] + part if source in gradients else part
+    return gradients[0][groups], offsets[groups]
+
+
+def _n_weights(step: Step) -> int:
+    return sum(weight.size for _, weight in step.terms if weight is not None)
+
+
+def _groups_of(bits: Array, work_per_row: int) -> tuple[Array, Array]:
+    """Group equal rows, if that saves enough work. Returns one row of each group, and each row's group."""
+    if work_per_row < _WORTH_SHARING:
+        return np.arange(len(bits)), np.arange(len(bits))
+    _, members, groups = np.unique(as_keys(np.packbits(bits, axis=1)), return_index=True, return_inverse=True)
+    return members, groups
+
+
+def _product(rows: Array, weight: Array, is_live: Array) -> Array:
+    """`rows @ weight`, where only the live columns of `rows` hold anything but zeros."""
+    if (
+        is_live.mean() > _MOST_LIVE_SHARE
+        or weight.size < _WORTH_SKIPPING
+        or len(weight) > _MOST_SUMMED_IN_ORDER
+    ):
+        return np.asarray(rows @ weight)
+    return np.asarray(rows.compress(is_live, axis=1) @ weight[is_live])
