@@ -61,13 +61,13 @@ def test_arrays_are_printed_exactly_or_to_four_digits(capsys):
     assert "[1e16," in printed
 
 
-def test_threads_print_the_same_rows_and_leave_python_as_it_was(folder, cli, monkeypatch):
+def test_threads_print_the_same_rows_and_leave_python_as_it_was(tmp_path, cli, monkeypatch):
     monkeypatch.setattr("fastregions.cli.region_rows._NUMBERS_AT_ONCE", 100)
-    fr.save_maps("m.h5", fr.map_regions(random_policy([8, 8]), SQUARE, None))
+    fr.save_maps(tmp_path / "m.h5", fr.map_regions(random_policy([8, 8]), SQUARE, None))
     interval = sys.getswitchinterval()
     printed = []
     for threads in ("1", "3"):
         monkeypatch.setenv("FASTREGIONS_THREADS", threads)
-        printed.append(cli("stats", "m.h5", "--regions", "--format", "csv").out)
+        printed.append(cli("stats", tmp_path / "m.h5", "--regions", "--format", "csv").out)
     assert printed[0] == printed[1] and len(printed[0].splitlines()) > 30
     assert sys.getswitchinterval() == pytest.approx(interval, rel=1e-3)
