@@ -9,7 +9,7 @@ import numpy as np
 from ...policy.activations import Activation
 from ...support.arrays import Array
 from ..buffers import aligned_zeros
-from ..jit import ZERO, helper, subroutine
+from ..jit import helper, subroutine
 from ..simd import LANES, load, multiply_add, splat, store
 from ..vector_activations import CODES, MOST_PARAMETERS, activate
 
@@ -102,6 +102,4 @@ def forward(network: LaneNetwork, states: Array, first: int) -> None:
         if layer + 1 < n_layers:
             for index in range(0, width * LANES, LANES):
                 z = load(sums, index)
-                store(
-                    sums, index, activate(network.activation_parameters, ZERO, LANES, network.activation, z)
-                )
+                store(sums, index, activate(network.activation_parameters, 0, LANES, network.activation, z))
