@@ -24,6 +24,7 @@ test-bounds: .venv/.installed-dev
 		tests/test_tiles.py::test_norms_and_skips tests/test_tiles.py::test_every_function_of_a_surface \
 		tests/test_gates.py::test_labels_at_every_pixel \
 		tests/test_loops.py::test_reaching_agrees_with_simulation \
+		tests/test_compiled_loops.py::test_heads_activations_and_a_clipped_input \
 		tests/test_boxes.py::test_threads_and_buffers_change_nothing \
 		tests/test_questions.py::test_threads_and_buffers_change_nothing \
 		tests/test_store.py::test_deflating_from_runs_inflates_to_the_same_bytes \

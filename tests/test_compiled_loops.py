@@ -33,9 +33,7 @@ def assert_runs_as_in_numpy(policy, env, *, compiled=True):
     as_function = fr.closed_loop(policy, lambda s, a: PHYSICS[env].step(s, a)[:3], window).flow
     assert is_compiled(policy, ours.dynamics) == compiled
     low, high = np.transpose([window.x, window.y])
-    starts = window.states(
-        np.random.default_rng(0).uniform(low, high, (43, 2))
-    )  # no multiple of 8
+    starts = window.states(np.random.default_rng(0).uniform(low, high, (43, 2)))  # no multiple of 8
     runs, expected = (run_from(flow, 40, 0.02, starts) for flow in (ours, as_function))
     np.testing.assert_array_equal(runs.basin, expected.basin)
     np.testing.assert_array_equal(runs.time, expected.time)

@@ -242,7 +242,8 @@ class Head:
 
     def _arguments(self, output: Array, noise: Array | float = 0.0) -> list[Array]:
         """The output as the kind's formula takes it."""
-        return np.split(_mean(self, output) + noise, self.rule.outputs_per_action, axis=-1)
+        mean, count = _mean(self, output) + noise, self.rule.outputs_per_action
+        return [mean] if count == 1 else np.split(mean, count, axis=-1)
 
     def _finish(self, values: Array) -> Array:
         return scaled(self, self._apply_ending(values))
