@@ -94,6 +94,25 @@ def test_norms_and_skips(seed, size, name, centred, epsilon, scale):
     check_pixels(fr.Policy(network=replace(network, steps=steps)), SQUARE, size)
 
 
+@pytest.mark.parametrize("epsilon", [0, 1e-5])
+@pytest.mark.parametrize("weights", ["shared offset", "sparse", "equal rows", "no biases"])
+def test_a_layer_norm_whose_mean_may_be_folded_into_its_weights(weights, epsilon):
+    first, (weight, bias), last = random_layers([12, 12], 3)
+    if weights == "shared offset":
+        weight = weight + 1e3 * np.arange(12)
+    elif weights == "sparse":
+        weight = np.diag(np.diag(weight))
+    elif weights == "equal rows":  # so each unit is at its layer's mean, plus its bias
+        weight = np.tile(weight[0], (12, 1))
+    else:
+        first, bias = (first[0], np.zeros(12)), np.zeros(12)
+    network = fr.Policy.from_layers([first, (weight, bias), last]).network
+    *hidden, output = network.steps
+    normed = [replace(step, norm=Norm.plain("LayerNorm", 12, epsilon)) for step in hidden]
+    m = check_pixels(fr.Policy(network=replace(network, steps=(*normed, output))), SQUARE, (130, 70))
+    assert m.n_regions > 20
+
+
 @pytest.mark.parametrize("observe", SURFACES)
 @pytest.mark.parametrize("name", ["relu", "tanh"])
 def test_every_function_of_a_surface(observe, name):
@@ -103,7 +122,7 @@ def test_every_function_of_a_surface(observe, name):
 
 
 def test_the_kernel_knows_every_operation():
-    assert set(surface_program.OPERATIONS) == {"number", *expressions.OPERATIONS}
+    assert set(surface_program.OPERATIONS) == {"number", "scale", "shift", *expressions.OPERATIONS}
 
 
 @pytest.mark.parametrize("gap", [0.3, 1, 2.5])

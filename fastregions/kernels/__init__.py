@@ -14,6 +14,7 @@ They share these files:
 - `stack_layout.py` lays a piecewise-linear network out as a `StackedNetwork`, and `stacked_network.py` has
   the steps that kernels take on it.
 - `bit_order.py` says where a unit's bit lies in a pattern, and `pattern_table.py` numbers patterns.
+- `references.py` passes a tuple of arrays as one pointer, which is quicker to compile.
 - `buffers.py` makes aligned arrays, and `task_tree.py` shares a depth-first search among threads.
 
 Rules for code here:

@@ -10,7 +10,7 @@ import numpy as np
 from ..support.arrays import Array
 from ..support.limits import require_memory
 from .bit_order import pack, pattern_words
-from .jit import ZERO, helper, kernel
+from .jit import helper, kernel
 from .simd import shift_right
 
 HASH_MULTIPLIER = 0x2545F4914F6CDD1D
@@ -102,8 +102,8 @@ def intern_hashed(table: PatternTable, keys: Array, index: int, mixed: int) -> i
 @helper
 def intern_pattern(table: PatternTable, word_bits: Array, words: Array) -> int:
     """`intern` the pattern that working `words` hold. It stays in `table.key` afterwards."""
-    pack(word_bits, words, table.key, ZERO)
-    return intern(table, table.key, ZERO)
+    pack(word_bits, words, table.key, 0)
+    return intern(table, table.key, 0)
 
 
 @kernel

@@ -94,6 +94,15 @@ class VectorMath:
         exponent = builder.shl(builder.bitcast(rounded.raw, WORDS), ir.Constant(WORDS, [52] * LANES))
         return TracedVector(builder, builder.bitcast(exponent, DOUBLES)), series * rest
 
+    def sum_of_lanes(self, x: Any) -> Any:
+        """The sum of all eight lanes, in each of them. Only Taylor models use this, so NumPy has no twin."""
+        for distance in (4, 2, 1):
+            order = ir.Constant(
+                ir.VectorType(ir.IntType(32), LANES), [lane ^ distance for lane in range(LANES)]
+            )
+            x = x + TracedVector(self._builder, self._builder.shuffle_vector(x.raw, x.raw, order))
+        return x
+
     def if_positive(self, test: Any, then: Any, otherwise: Any) -> Any:
         return self._if_above(test, 0.0, then, otherwise)
 

@@ -22,8 +22,8 @@ def surface_inputs(policy: Policy, surface: Surface) -> GridInputs:
 
     variables = {}
     for name, coordinate, (low, high) in (("x", U, surface.x), ("y", V, surface.y)):
-        stretched = emit("multiply", coordinate, emit("number", number=(high - low) / 2))
-        variables[name] = emit("add", stretched, emit("number", number=(low + high) / 2))
+        stretched = emit("scale", coordinate, number=(high - low) / 2)
+        variables[name] = emit("shift", stretched, number=(low + high) / 2)
 
     def translate(part: Expression, *operands: int) -> int:
         if part.operation in variables:
@@ -31,8 +31,9 @@ def surface_inputs(policy: Policy, surface: Surface) -> GridInputs:
         return emit(part.operation, *operands, number=part.number)
 
     for order, (axis, expression) in enumerate(surface.expressions.items()):
-        centred = emit("subtract", expression.fold(translate), emit("number", number=mean[axis]))
-        emit("multiply", centred, emit("number", number=1 / std[axis]), slot=FIRST_COMPUTED + order)
+        value = expression.fold(translate)
+        centred = emit("shift", value, number=-mean[axis]) if mean[axis] else value
+        emit("scale", centred, number=1 / std[axis], slot=FIRST_COMPUTED + order)
 
     # The inputs without an expression are held constant.
     plane = np.zeros((3, policy.state_dim + 1))

@@ -1,8 +1,7 @@
 """The table of norms: the functions that act on all the units of a step together.
 
 Each divides the units by one number that depends on them all. To add one, give it an entry in `NORMS` and in
-`viewer/js/policy/norms.js`. In `kernels/sampling/`, its value goes in `stepped_network.py` and its bound in
-`network_bounds.py`.
+`viewer/js/policy/norms.js`. In `kernels/sampling/`, its value and its bound go in `norm_steps.py`.
 """
 
 from collections.abc import Callable

@@ -11,9 +11,10 @@ over a whole tile, which settles most bits, and only the pixels very near a boun
 - `tile_sampler.py` walks the quadtree, and `tile_labels.py` labels the pixels of one tile.
 - `taylor_models.py` is the arithmetic of the models, and `curve_fits.py` applies functions to them.
   `network_bounds.py` carries them through a network.
-- `stepped_network.py` is the forward pass. `step_layout.py` lays a `Network` out for it, without the units
-  that `plane_folding.py` finds to be affine.
-- `surface_program.py` computes a curved surface's inputs, at a pixel or over a tile.
+- `forward_pass.py` evaluates the network at pixels. `stepped_network.py` has what it shares with the bounds.
+  `step_layout.py` lays a `Network` out for both, without the units that `plane_folding.py` finds affine.
+- `norm_steps.py` applies norms, and `surface_program.py` computes a curved surface's inputs, each at a pixel
+  or over a tile. They are compiled only for a map that needs them.
 
 `sampling_driver.py` shares bands of rows among threads, and numbers the patterns, for both methods.
 """

@@ -77,6 +77,13 @@ def stray_at_zero(m: Any, centre: Vector, reach: Vector, jumps: Vectors) -> Vect
     )
 
 
+@formula(MODEL, MODEL, VECTOR, VECTOR, VECTOR)
+def on_one_piece(_m: Any, model: Model, value: Vector, slope: Vector, slack: Vector) -> Model:
+    """For a function that is linear in reach, from its `value` at the centre. This allows for rounding."""
+    size = abs(value) + abs(slope) * (abs(model[CENTRE]) + reach_of(model))
+    return [value, *(slope * part for part in model[1:ERROR]), abs(slope) * model[ERROR] + slack * size]
+
+
 @formula(FOUR, FOUR, VECTOR, VECTOR, VECTOR)
 def plus_corner(m: Any, fit: Vectors, offset: Vector, reach: Vector, jump: Vector) -> Vectors:
     """Add a corner to the `fit` of a piecewise-linear function: the three terms of a quadratic, and a stray.

@@ -8,19 +8,18 @@ from typing import NamedTuple
 
 from ...support.arrays import Array
 from ..bit_order import byte_shift
-from ..jit import ZERO, helper, subroutine
-from ..simd import LANES, Vector, above, largest, load, lowest_bit, magnitude, splat, store, where_above
+from ..jit import helper, subroutine
+from ..simd import LANES, Vector, above, load, lowest_bit, magnitude, smaller, splat, store, where_above
 from ..vector_activations import fourth_derivative
 from . import curve_fits as fits
 from . import stepped_network as stepped
 from . import taylor_models as models
 from .curve_fits import NODES
-from .stepped_network import ROWS, Record, SteppedNetwork, block_starts, hinge_block, unit_block
+from .norm_steps import normalize_models
+from .stepped_network import ROWS, Record, Rows, SteppedNetwork, block_starts, hinge_block, unit_block
 from .taylor_models import CENTRE, ERROR, Model, load_model, store_model
 
 OPEN, SET = range(2)  # the two rows of a tile's working words: its open bits, and those known to be set
-# Exponentials stop falling at 1e-304. A softmax's model and a pixel's pass reach that at different points.
-_SOFTMAX_FLOOR = 1e-300
 
 
 class Boundaries(NamedTuple):
@@ -31,12 +30,13 @@ class Boundaries(NamedTuple):
 
 
 @helper
-def _sum_block(network: SteppedNetwork, step: Record, values: Array, slot: int) -> None:
+def _sum_block(network: SteppedNetwork, step: Record, rows: Rows, slot: int) -> None:
+    values = rows.values
     # The two runs of rows overlap by one, and the compiler drops the sum that isn't used.
-    first = stepped.weighted_sums(network, values, slot, 0, False)
+    first = stepped.weighted_sums(network, rows, slot, 0, False)
     for row in range(ROWS):
         store(values, row * values.shape[1] + slot, first[row])
-    rest = stepped.weighted_sums(network, values, slot, ROWS - 1, True)[1:]
+    rest = stepped.weighted_sums(network, rows, slot, ROWS - 1, True)[1:]
     for row in range(ROWS - 1):
         store(values, (ROWS + row) * values.shape[1] + slot, rest[row])
     for number in range(step.first_link, step.end_link):
@@ -48,18 +48,22 @@ def _sum_block(network: SteppedNetwork, step: Record, values: Array, slot: int) 
 
 
 @helper
-def _corner_fit(network: SteppedNetwork, step: Record, slot: int, model: Model, value: Vector) -> Model:
-    """The model of a piecewise-linear activation, which has that `value` at the centre."""
-    centre, reach = model[CENTRE], models.reach(model)
-    slope = unit_block(network, stepped.FIRST_SLOPE, slot)
-    kinks_in_reach = 0
+def _slope_at(network: SteppedNetwork, step: Record, slot: int, z: Vector) -> tuple[Vector, Vector]:
+    """A piecewise-linear activation's slope at `z`, and the distance from there to its nearest kink."""
+    slope, distance = unit_block(network, stepped.FIRST_SLOPE, slot), splat(math.inf)
     for hinge in range(step.n_hinges):
         kink = hinge_block(network, hinge, stepped.KINK, slot)
-        jump = hinge_block(network, hinge, stepped.SLOPE_JUMP, slot)
-        slope = where_above(kink, centre, slope, slope + jump)
-        kinks_in_reach |= above(reach, magnitude(kink - centre))
-    if not kinks_in_reach:
-        return (value,) + models.scaled(model, slope)[1:]  # noqa: RUF005 (Numba can't unpack here)
+        slope = where_above(kink, z, slope, slope + hinge_block(network, hinge, stepped.SLOPE_JUMP, slot))
+        distance = smaller(magnitude(kink - z), distance)
+    return slope, distance
+
+
+@helper
+def _corner_fit(
+    network: SteppedNetwork, step: Record, slot: int, model: Model, value: Vector, slope: Vector
+) -> Model:
+    """The model of a piecewise-linear activation, which has that `value` and `slope` at the centre."""
+    centre, reach = model[CENTRE], models.reach(model)
     fit = (value, slope * reach, splat(0.0), splat(0.0))
     for hinge in range(step.n_hinges):
         offset = hinge_block(network, hinge, stepped.KINK, slot) - centre
@@ -89,84 +93,24 @@ def _smooth_fit(network: SteppedNetwork, step: Record, slot: int, model: Model, 
 def _activate(network: SteppedNetwork, step: Record, values: Array, probes: Array) -> None:
     # A piecewise-linear activation is probed at the centre, in place of the two inner nodes.
     nodes = NODES if step.is_smooth else (-1.0, 0.0, 0.0, 1.0)
+    slack = splat(network.slack)
     for slot in block_starts(step):
         model = load_model(values, slot)
-        reach = models.reach(model)
+        centre, reach = model[CENTRE], models.reach(model)
         for index in range(len(nodes)):
-            z = model[CENTRE] + splat(nodes[index]) * reach
-            store(probes, index * LANES, stepped.activated(network, step, slot, z))
+            store(probes, index * LANES, centre + splat(nodes[index]) * reach)
+        stepped.activate_rows(network, step, slot, probes, 0)
         if step.is_smooth:
             result = _smooth_fit(network, step, slot, model, probes)
         else:
-            result = _corner_fit(network, step, slot, model, load(probes, LANES))
+            slope, distance = _slope_at(network, step, slot, centre)
+            if not above(reach, distance):
+                store_model(values, slot, fits.on_one_piece(model, load(probes, LANES), slope, slack))
+                continue
+            result = _corner_fit(network, step, slot, model, load(probes, LANES), slope)
         is_monotone = unit_block(network, stepped.MONOTONE, slot)
         result = fits.or_between(result, load(probes, 0), load(probes, 3 * LANES), is_monotone)
-        store_model(values, slot, fits.with_rounding(result, model, splat(network.slack)))
-
-
-@helper
-def _exponential(model: Model, slack: Vector) -> Model:
-    centre, reach = model[CENTRE], models.reach(model)
-    probes = (
-        stepped.exponential(centre + splat(NODES[0]) * reach),
-        stepped.exponential(centre + splat(NODES[1]) * reach),
-        stepped.exponential(centre + splat(NODES[2]) * reach),
-        stepped.exponential(centre + splat(NODES[3]) * reach),
-    )
-    overflow = where_above(centre + reach, splat(700.0), splat(math.inf), splat(_SOFTMAX_FLOOR))
-    result = fits.through_probes(model, probes, probes[3], splat(0.0))
-    result = fits.or_between(result, probes[0], probes[3], splat(1.0))
-    return models.widened(fits.with_rounding(result, model, slack), overflow)
-
-
-@helper
-def _inverse_divisor(step: Record, summed: Model, slack: Vector) -> Model:
-    """The model of 1 / `norm_divisor`. That is a power of its sum, unless a unit length's epsilon applies."""
-    centre, reach = largest(summed[CENTRE]), largest(models.reach(summed))
-    least = max(centre - reach, 0.0)  # No square or exponential is negative.
-    probes = (
-        splat(1.0 / stepped.norm_divisor(step, least)),
-        splat(1.0 / stepped.norm_divisor(step, centre + NODES[1] * reach)),
-        splat(1.0 / stepped.norm_divisor(step, centre + NODES[2] * reach)),
-        splat(1.0 / stepped.norm_divisor(step, centre + NODES[3] * reach)),
-    )
-    # The fourth derivative of c / xᵖ is p (p + 1) (p + 2) (p + 3) times itself over x⁴.
-    factor = 24.0 if step.norm == stepped.SOFTMAX else 105 / 16
-    x = least if step.norm in (stepped.SOFTMAX, stepped.UNIT_LENGTH) else least + step.width * step.epsilon
-    is_power = centre > reach and (step.norm != stepped.UNIT_LENGTH or math.sqrt(least) > step.epsilon)
-    fourth = probes[0] * splat(factor / x / x / x / x if is_power else math.inf)
-    result = fits.through_probes(summed, probes, fourth, splat(0.0))
-    result = fits.or_between(result, probes[0], probes[3], splat(1.0))
-    return fits.with_rounding(result, summed, slack)
-
-
-@subroutine
-def _normalize(network: SteppedNetwork, step: Record, values: Array, room: Array) -> None:
-    """As in `stepped_network.py`. A softmax is the same from any origin, so the greatest centre serves."""
-    slack = splat(network.slack)
-    origin = summed = models.constant(splat(0.0))
-    if step.norm == stepped.SOFTMAX:
-        origin = models.constant(splat(-stepped.greatest_unit(network, step, values, ZERO)))
-    elif step.norm == stepped.LAYER_NORM:
-        for slot in block_starts(step):
-            is_unit = unit_block(network, stepped.IS_UNIT, slot)
-            origin = models.add(origin, models.masked(load_model(values, slot), is_unit))
-        origin = models.scaled(models.sum_of_lanes(origin, room), splat(-1.0 / step.width))
-
-    for slot in block_starts(step):
-        model = models.with_slack(models.add(load_model(values, slot), origin), slack)
-        if step.norm == stepped.SOFTMAX:
-            model = summand = _exponential(model, slack)
-        else:
-            summand = models.multiply(model, model)
-        summed = models.add(summed, models.masked(summand, unit_block(network, stepped.IS_UNIT, slot)))
-        store_model(values, slot, model)
-
-    factor = _inverse_divisor(step, models.with_slack(models.sum_of_lanes(summed, room), slack), slack)
-    for slot in block_starts(step):
-        model = models.multiply(load_model(values, slot), factor)
-        model = models.scaled(model, unit_block(network, stepped.GAIN, slot))
-        store_model(values, slot, models.shifted(model, unit_block(network, stepped.SHIFT, slot)))
+        store_model(values, slot, fits.with_rounding(result, model, slack))
 
 
 @helper
@@ -215,24 +159,28 @@ def _settle_bits(
 
 @subroutine
 def bound_network(
-    network: SteppedNetwork, values: Array, room: Array, bits: Array, boundaries: Boundaries
+    network: SteppedNetwork, rows: Rows, probes: Array, bits: Array, boundaries: Boundaries
 ) -> int:
     """Carry the models through the network, settling `bits` on the way. Returns how many stay open."""
-    last = stepped.last_open_step(network, bits[OPEN])
-    n_open = ZERO
+    open_bits = bits[OPEN]
+    last = stepped.last_open_step(network, open_bits)
+    values = rows.values
+    n_open = 0
     for index in range(last + 1):
         step = network.steps[index]
         is_read = step.first_reader <= last
         for slot in block_starts(step):
-            if is_read or step.norm != stepped.NO_NORM or stepped.has_open_bit(step, slot, bits[OPEN]):
-                _sum_block(network, step, values, slot)
+            if is_read or step.norm != stepped.NO_NORM or stepped.has_open_bit(step, slot, open_bits):
+                _sum_block(network, step, rows, slot)
         if step.norm != stepped.NO_NORM:
-            _normalize(network, step, values, room)
+            normalize_models(network.norms, step, values, splat(network.slack))
         if step.norm != stepped.NO_NORM or not step.n_hinges:
             _add_slack(network, step, values)
         if step.is_periodic:
-            _activate(network, step, values, room)
+            _activate(network, step, values, probes)
         n_open = _settle_bits(network, step, values, bits, boundaries, n_open)
         if step.n_hinges and is_read and not step.is_periodic:
-            _activate(network, step, values, room)
+            _activate(network, step, values, probes)
+        if step.lists_nonzero and index < last:
+            stepped.list_nonzero(step, rows)
     return n_open

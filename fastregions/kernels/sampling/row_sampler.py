@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from .. import stacked_network as stacked
 from ..bit_order import byte_shift
-from ..jit import ZERO, helper, kernel
+from ..jit import helper, kernel
 from ..pattern_table import PatternTable, clear, intern, intern_pattern, new_table
 from ..raster.row_runs import Runs
 from ..simd import above, larger, largest, load, lowest_bit, magnitude, multiply_add, splat, where_above
@@ -47,7 +47,7 @@ def _next_map(
     for word in range(key.shape[1] - 1):
         key[0, word + 1] = words[network.layers[layer, FIRST_WORD] + word] if word < n_words else 0
     n_known = cache.table.size[0]
-    entry = intern(cache.table, key, ZERO)
+    entry = intern(cache.table, key, 0)
     target = len(network.base) + entry * len(terms)  # `terms` is as long as the widest layer's map.
     if entry == n_known:
         count = stacked.pick_layer(network, layer, words, maps, maps_at, slots, terms)
@@ -67,8 +67,8 @@ def _pattern_at(network: StackedNetwork, cache: MapCache, u: float, v: float) ->
         clear(cache.table)
     maps = cache.buffers.maps
     zero = splat(0.0)
-    maps_at = word = ZERO
-    entry = tied_at = ZERO - 1
+    maps_at = word = 0
+    entry = tied_at = -1
     nearness = zero  # 1 / the distance to the nearest boundary ahead
     for layer in range(len(network.layers)):
         for block in range(network.layers[layer, N_CUT]):

@@ -26,7 +26,7 @@ from .tile_sampler import new_quadtree, packed_patterns, sample_tiles
 
 # The first sizes of a thread's buffers, which grow on demand.
 PATTERNS = 2**13
-RUNS = 2**16
+RUNS = 2**16 + 2**10  # With a power of two, all the rows of a tile would compete for the same cache lines.
 CACHE_BYTES = 32 * 2**20  # for each thread's memoised maps
 SPOOL_BYTES = 64 * 2**20  # of runs that are kept in memory
 _GATHERED_AT_ONCE = 2**13  # patterns

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...errors import PolicyError
+from ...policy import norms
 from ...policy.activations import Activation
 from ...policy.network import Network, Step, Term
 from ...support.arrays import Array
@@ -14,10 +15,10 @@ from ..buffers import aligned
 from ..simd import LANES
 from ..stack_layout import OVERFLOW, blocks_of
 from ..vector_activations import CODES, NO_ACTIVATION
+from . import norm_steps
 from . import stepped_network as layout
 from .plane_folding import FoldedValue, folded_step
 from .stepped_network import SteppedNetwork
-from .surface_program import INSTRUCTION
 
 _LEAST_SLACK = 2.0**-48  # for the rounding of one operation on a Taylor model
 _SLACK_PER_TERM = 2.0**-52  # for one addition, made once for the model and once for a pixel
@@ -28,23 +29,26 @@ class GridInputs(NamedTuple):
 
     plane: Array
     computed: tuple[int, ...] = ()  # the inputs that the program gives
-    program: Array = np.zeros(0, INSTRUCTION)
+    program: Array | None = None  # of `surface_program.INSTRUCTION`
 
 
 @np.errstate(all="ignore")
 def stepped(network: Network, inputs: GridInputs, residues: Array) -> SteppedNetwork:
     """Lay out the steps that patterns depend on. A bit is set only beyond its entry of `residues`."""
-    order = _with_slots_for_the_input(network)
+    order = [(number, _with_centred_weights(step)) for number, step in _with_slots_for_the_input(network)]
     most_hinges = max((step.n_bits // step.width for _, step in order), default=0)
     n_rows = layout.HINGES + layout.ROWS_PER_HINGE * most_hinges
     records = np.zeros(len(order), layout.STEP)
     sums = _SumTable(inputs, records)
     unit_tables = [np.zeros((n_rows, sums.n_slots))]
     word_bits: list[int] = []
+    has_zeros = False
     for index, (number, step) in enumerate(order):
         record = records[index]
         sums.add_step(index, number, step)
         _describe(record, step)
+        has_zeros = has_zeros or bool(step.activation and step.activation.piecewise_linear)
+        record["lists_nonzero"] = has_zeros
         record["first_word"] = len(word_bits)
         bits = network.bit_ranges[number] if step.activation else slice(0, 0)
         for first_bit in range(bits.start, bits.stop, step.width):
@@ -60,6 +64,7 @@ def stepped(network: Network, inputs: GridInputs, residues: Array) -> SteppedNet
         word_bits=np.array(word_bits, np.int64),
         n_bits=network.n_bits,
         slack=_LEAST_SLACK + _SLACK_PER_TERM * sums.longest,
+        norms=_norm_table([step for _, step in order], records, sums.n_slots),
         program=inputs.program,
     )
 
@@ -72,12 +77,31 @@ def _with_slots_for_the_input(network: Network) -> list[tuple[int, Step]]:
     return order
 
 
+def _with_centred_weights(step: Step) -> Step:
+    """A LayerNorm of a dense layer is the RMSNorm of that layer with each column's mean subtracted.
+
+    That halves the errors of its models, since the mean's own error is no longer added to every unit's.
+    """
+    if not step.norm or step.norm.name != norms.LAYER_NORM or step.products:
+        return step
+    terms = []
+    for source, weight in step.terms:
+        if weight is None:
+            return step
+        centred = weight - weight.mean(axis=0)
+        if np.count_nonzero(centred) > 2 * np.count_nonzero(weight):  # Sparse weights would become dense.
+            return step
+        terms.append(Term(source, centred))
+    norm = replace(step.norm, name=norms.RMS_NORM)
+    return replace(step, terms=tuple(terms), bias=step.bias - step.bias.mean(), norm=norm)
+
+
 def _describe(record: Any, step: Step) -> None:
     record["width"] = step.width
     record["n_hinges"] = step.n_bits // step.width
     record["activation"] = NO_ACTIVATION
     if step.norm:
-        record["norm"] = layout.NORM_CODES.index(step.norm.name)
+        record["norm"] = norm_steps.NORM_CODES.index(step.norm.name)
         record["epsilon"] = step.norm.epsilon
     if step.activation:
         record["activation"] = CODES[step.activation.name]
@@ -177,13 +201,22 @@ def _in_slots(values: Array) -> Array:
     return padded.take(packbits_slot(np.arange(padded.shape[1])), axis=1)
 
 
+def _norm_table(steps: list[Step], records: Array, n_slots: int) -> Array | None:
+    if not any(step.norm for step in steps):
+        return None
+    table = np.zeros((3, n_slots))
+    for step, record in zip(steps, records):
+        if step.norm:
+            columns = np.zeros((3, step.width))
+            columns[norm_steps.IS_UNIT] = 1.0
+            columns[norm_steps.GAIN], columns[norm_steps.SHIFT] = step.norm.gain, step.norm.shift
+            table[:, record["first_slot"] : record["first_slot"] + record["n_slots"]] = _in_slots(columns)
+    return table
+
+
 def _unit_table(step: Step, n_rows: int, residues: Array) -> Array:
     """A step's columns of `SteppedNetwork.units`."""
     table = np.zeros((n_rows, step.width))
-    table[layout.IS_UNIT] = 1.0
-    if step.norm:
-        table[layout.GAIN] = step.norm.gain
-        table[layout.SHIFT] = step.norm.shift
     if step.activation:
         _add_activation(table, step.activation, residues.reshape(-1, step.width))
     return _in_slots(table)

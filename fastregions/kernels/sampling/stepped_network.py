@@ -1,8 +1,8 @@
-"""Any network as the tile kernel reads it, and a forward pass through it for six rows at a time.
+"""Any network as the tile kernel reads it, and what `forward_pass.py` and `network_bounds.py` both do to it.
 
 Each step's value has a run of slots, in blocks of eight, and the step works in place on them. Unit j sits in
-slot `packbits_slot(j)`. The first slots hold u, v and 1, so a bias is a weight like any other. Here the rows
-are pixels. `network_bounds.py` uses the same sums, with the parts of a Taylor model as the rows.
+slot `packbits_slot(j)`. The first slots hold u, v and 1, so a bias is a weight like any other. Several rows
+of slots go through the network together. They are six pixels, or the parts of a Taylor model.
 
 A bit is *open* while nothing has proved what it is. No step after the last open bit is computed. Of a step
 that no later one needs, only the blocks with an open bit are.
@@ -13,33 +13,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...policy import norms
 from ...support.arrays import Array
 from ..bit_order import byte_shift
-from ..jit import helper
-from ..simd import (
-    LANES,
-    VECTOR,
-    Vector,
-    above,
-    larger,
-    largest,
-    load,
-    magnitude,
-    multiply_add,
-    splat,
-    store,
-    total,
-    where_above,
-)
+from ..buffers import aligned_zeros
+from ..jit import helper, subroutine
+from ..simd import LANES, VECTOR, Vector, above, call, load, magnitude, operation, splat, store
 from ..vector_activations import MOST_PARAMETERS, activate
-from .taylor_models import formula
 
 ROWS = 6  # Their sums fill the sixteen vector registers of AVX2.
 U, V, ONE, FIRST_COMPUTED = range(4)  # the first slots; the inputs that a surface computes follow them
-NORM_CODES = (None, norms.RMS_NORM, norms.LAYER_NORM, norms.UNIT_LENGTH, norms.SOFTMAX)
-NO_NORM, RMS_NORM, LAYER_NORM, UNIT_LENGTH, SOFTMAX = range(5)
+NO_NORM = 0
 NO_FACTOR = -1
+_LEAST_POSITIVE = math.ulp(0.0)
 
 # In annotations: an element of a structured array, whose fields compiled code reads as attributes.
 Record = Any
@@ -51,11 +36,12 @@ STEP = np.dtype(
         ("first_link", np.int64),
         ("end_link", np.int64),
         ("first_reader", np.int64),  # the first step that reads its slots; past the last step if none does
-        ("norm", np.int64),
+        ("norm", np.int64),  # one of norm_steps.NORM_CODES
         ("epsilon", np.float64),
         ("activation", np.int64),  # one of vector_activations.CODES
         ("is_smooth", np.int64),
         ("is_periodic", np.int64),
+        ("lists_nonzero", np.int64),  # whether it or an earlier step may give exact zeros, as ReLU does
         ("n_hinges", np.int64),  # the number of bits for each unit
         ("first_word", np.int64),  # Each hinge in turn has working words from here on.
     ]
@@ -66,12 +52,10 @@ SPAN = np.dtype([("first_slot", np.int64), ("n_slots", np.int64), ("weights_at",
 LINK = np.dtype([("first_slot", np.int64), ("factor_slot", np.int64)])
 
 # The rows of SteppedNetwork.units.
-IS_UNIT = 0  # 1, or 0 for a slot that is only padding, and may hold anything
-GAIN, SHIFT = 1, 2  # of the step's norm
-MONOTONE = 3  # 1 if the activation is
-FIRST_SLOPE = 4  # of a piecewise-linear activation, to the left of all its kinks
-JUMPS = 5  # the first of three rows: the sizes of a smooth activation's `Bends.jumps`
-PARAMETERS = 8  # the first of the activation's parameters
+MONOTONE = 0  # 1 if the activation is
+FIRST_SLOPE = 1  # of a piecewise-linear activation, to the left of all its kinks
+JUMPS = 2  # the first of three rows: the sizes of a smooth activation's `Bends.jumps`
+PARAMETERS = 5  # the first of the activation's parameters
 HINGES = PARAMETERS + MOST_PARAMETERS
 # From HINGES on, each hinge has four rows: its side, the value at which its bit changes, where it lies, and
 # how much a piecewise-linear activation's slope grows there.
@@ -89,12 +73,28 @@ class SteppedNetwork(NamedTuple):
     word_bits: Array  # for each working word, the position of its first bit in the pattern
     n_bits: int
     slack: float  # This share of a value covers the rounding of its Taylor model, and of a pixel's pass.
-    program: Array  # a surface's instructions; empty on a plane
+    # Numba drops the code for whichever of these is None, so most networks never wait for it to compile.
+    norms: Array | None  # a column for each slot, and the rows that `norm_steps.py` names
+    program: Array | None  # a curved surface's instructions
 
 
-@formula(VECTOR, VECTOR)
-def exponential(m: Any, z: Vector) -> Vector:
-    return m.exp(z)
+class Rows(NamedTuple):
+    """The rows that go through the network, and the slots that a weighted sum can't skip."""
+
+    values: Array  # (rows, slots)
+    nonzero: Array  # in order, the slots that may be other than 0 in some row
+    n_before: Array  # for each slot, how many of those come before it
+
+
+def rows_of_slots(n_rows: int, n_slots: int) -> Array:
+    stride = n_slots | LANES  # an odd number of cache lines
+    return aligned_zeros(n_rows * stride).reshape(n_rows, stride)
+
+
+def new_rows(network: SteppedNetwork, n_rows: int) -> Rows:
+    n_slots = network.units.shape[1]
+    every_slot = np.arange(n_slots + 1, dtype=np.uint32)
+    return Rows(rows_of_slots(n_rows, n_slots), every_slot, every_slot.copy())
 
 
 @helper
@@ -107,12 +107,6 @@ def unit_block(network: SteppedNetwork, row: int, slot: int) -> Vector:
 def hinge_block(network: SteppedNetwork, hinge: int, row: int, slot: int) -> Vector:
     """One of a hinge's rows, for the block that starts at `slot`."""
     return unit_block(network, HINGES + ROWS_PER_HINGE * hinge + row, slot)
-
-
-@helper
-def or_padding(network: SteppedNetwork, slot: int, block: Vector, padding: float) -> Vector:
-    """The block that starts at `slot`, with `padding` in the slots that hold no unit."""
-    return where_above(unit_block(network, IS_UNIT, slot), splat(0.0), block, splat(padding))
 
 
 @helper
@@ -149,135 +143,65 @@ def has_open_bit(step: Record, slot: int, open_bits: Array) -> bool:
     return (word >> byte_shift(block)) & 0xFF != 0
 
 
+@subroutine
+def list_nonzero(step: Record, rows: Rows) -> None:
+    """Add a finished step's slots to `rows.nonzero`. About half of a ReLU layer is off, and is left out."""
+    values, nonzero, n_before = rows.values, rows.nonzero, rows.n_before
+    count = int(n_before[step.first_slot])
+    for slot in block_starts(step):
+        size = splat(0.0)
+        for row in range(len(values)):
+            size = size + magnitude(load(values, row * values.shape[1] + slot))
+        is_listed = ~above(splat(_LEAST_POSITIVE), size)
+        for lane in range(LANES):
+            nonzero[np.uint64(count)] = slot + lane
+            count += (is_listed >> lane) & 1
+            n_before[np.uint64(slot + lane + 1)] = count
+
+
+@operation(VECTOR, VECTOR, VECTOR, VECTOR)
+def _plus_term(builder: Any, weight: Any, value: Any, total: Any) -> Any:
+    """`multiply_add`, which no later load may overtake.
+
+    The fence becomes no instruction. Without it, LLVM loads all six values first, and runs out of registers.
+    """
+    result = call(builder, "llvm.fmuladd.v8f64", weight, value, total)
+    builder.fence("seq_cst", "singlethread")
+    return result
+
+
 @helper
 def weighted_sums(
-    network: SteppedNetwork, values: Array, slot: int, first_row: int, last_is_error: bool
+    network: SteppedNetwork, rows: Rows, slot: int, first_row: int, last_is_error: bool
 ) -> tuple[Vector, ...]:
-    """A block's sums for six rows of `values`. A row of errors takes the weights' magnitudes.
+    """A block's sums for six of the rows. A row of errors takes the weights' magnitudes.
 
     The sums are `a` to `f`, so that they stay in registers and share each load of a weight.
     """
     a = b = c = d = e = f = splat(0.0)
+    values, nonzero, weights = rows.values, rows.nonzero, network.weights
     block = slot // LANES
     for number in range(network.span_offsets[block], network.span_offsets[block + 1]):
         span = network.spans[number]
-        inputs = values[first_row:, span.first_slot :]
-        for index in range(span.n_slots):
-            weight = load(network.weights, span.weights_at + index * LANES)
-            a = multiply_add(weight, splat(inputs[0, index]), a)
-            b = multiply_add(weight, splat(inputs[1, index]), b)
-            c = multiply_add(weight, splat(inputs[2, index]), c)
-            d = multiply_add(weight, splat(inputs[3, index]), d)
-            e = multiply_add(weight, splat(inputs[4, index]), e)
-            f = multiply_add(magnitude(weight) if last_is_error else weight, splat(inputs[5, index]), f)
+        weights_at = span.weights_at - span.first_slot * LANES
+        for index in range(rows.n_before[span.first_slot], rows.n_before[span.first_slot + span.n_slots]):
+            source = nonzero[np.uint64(index)]
+            weight = load(weights, weights_at + source * LANES)
+            a = _plus_term(weight, splat(values[first_row, source]), a)
+            b = _plus_term(weight, splat(values[first_row + 1, source]), b)
+            c = _plus_term(weight, splat(values[first_row + 2, source]), c)
+            d = _plus_term(weight, splat(values[first_row + 3, source]), d)
+            e = _plus_term(weight, splat(values[first_row + 4, source]), e)
+            last_weight = magnitude(weight) if last_is_error else weight
+            f = _plus_term(last_weight, splat(values[first_row + 5, source]), f)
     return a, b, c, d, e, f
 
 
-@helper
-def _sum_block(network: SteppedNetwork, step: Record, values: Array, slot: int) -> None:
-    stride = values.shape[1]
-    sums = weighted_sums(network, values, slot, 0, False)
-    for row in range(ROWS):
-        store(values, row * stride + slot, sums[row])
-    for number in range(step.first_link, step.end_link):
-        link = network.links[number]
-        for row in range(ROWS):
-            at = row * stride + slot - step.first_slot
-            added = load(values, at + link.first_slot)
-            if link.factor_slot != NO_FACTOR:
-                added = added * load(values, at + link.factor_slot)
-            store(values, at + step.first_slot, load(values, at + step.first_slot) + added)
-
-
-@helper
-def _norm_origin(network: SteppedNetwork, step: Record, values: Array, start: int) -> float:
-    """What a step's norm first subtracts from the row that begins at `start`."""
-    if step.norm == SOFTMAX:
-        return greatest_unit(network, step, values, start)
-    summed = splat(0.0)
-    if step.norm == LAYER_NORM:
-        for slot in block_starts(step):
-            summed = summed + or_padding(network, slot, load(values, start + slot), 0.0)
-    return float(total(summed) / step.width)
-
-
-@helper
-def greatest_unit(network: SteppedNetwork, step: Record, values: Array, start: int) -> float:
-    greatest = splat(-math.inf)
-    for slot in block_starts(step):
-        greatest = larger(greatest, or_padding(network, slot, load(values, start + slot), -math.inf))
-    return float(largest(greatest))
-
-
-@helper
-def norm_divisor(step: Record, summed: float) -> float:
-    """What a norm divides by, given the sum of its units' squares, or for softmax of their exponentials."""
-    if step.norm == SOFTMAX:
-        return summed
-    if step.norm == UNIT_LENGTH:
-        return float(np.maximum(math.sqrt(summed), step.epsilon))
-    return math.sqrt(summed / step.width + step.epsilon)
-
-
-@helper
-def _normalize(network: SteppedNetwork, step: Record, values: Array, row: int) -> None:
-    start = row * values.shape[1]
-    origin = splat(_norm_origin(network, step, values, start))
-    summed = splat(0.0)
-    for slot in block_starts(step):
-        value = load(values, start + slot) - origin
-        value = or_padding(network, slot, exponential(value) if step.norm == SOFTMAX else value, 0.0)
-        summed = summed + value if step.norm == SOFTMAX else multiply_add(value, value, summed)
-        store(values, start + slot, value)
-    divisor = norm_divisor(step, total(summed))
-    scale = splat(1.0 if divisor == 0 else 1.0 / divisor)
-    for slot in block_starts(step):
-        gain, shift = unit_block(network, GAIN, slot), unit_block(network, SHIFT, slot)
-        store(values, start + slot, multiply_add(gain, load(values, start + slot) * scale, shift))
-
-
-@helper
-def _write_bits(network: SteppedNetwork, step: Record, values: Array, open_bits: Array, words: Array) -> None:
-    for hinge in range(step.n_hinges):
-        for block in range(step.n_slots // LANES):
-            word = word_of(step, hinge, block)
-            if (open_bits[word] >> byte_shift(block)) & 0xFF:
-                slot = step.first_slot + block * LANES
-                side = hinge_block(network, hinge, SIDE, slot)
-                limit = side * hinge_block(network, hinge, LIMIT, slot)
-                for row in range(ROWS):
-                    bits = above(side * load(values, row * values.shape[1] + slot), limit)
-                    words[row, word] |= bits << byte_shift(block)
-
-
-@helper
-def activated(network: SteppedNetwork, step: Record, slot: int, z: Vector) -> Vector:
-    """The step's activation of `z`, with the parameters of the block that starts at `slot`."""
-    stride = network.units.shape[1]
-    return activate(network.units, PARAMETERS * stride + slot, stride, step.activation, z)
-
-
-@helper
-def forward(network: SteppedNetwork, values: Array, open_bits: Array, words: Array) -> None:
-    """Write the open bits of the pixels in the rows of `values` to `words`. Other bits mean nothing."""
-    for row in range(ROWS):
-        for word in range(len(open_bits)):
-            words[row, word] = 0
-    last = last_open_step(network, open_bits)
-    for index in range(last + 1):
-        step = network.steps[index]
-        is_read = step.first_reader <= last
-        for slot in block_starts(step):
-            if is_read or step.norm != NO_NORM or has_open_bit(step, slot, open_bits):
-                _sum_block(network, step, values, slot)
-        if step.norm != NO_NORM:
-            for row in range(ROWS):
-                _normalize(network, step, values, row)
-        if not step.is_periodic:
-            _write_bits(network, step, values, open_bits, words)
-        if step.is_periodic or (step.n_hinges and is_read):
-            for slot in block_starts(step):
-                for at in range(slot, ROWS * values.shape[1], values.shape[1]):
-                    store(values, at, activated(network, step, slot, load(values, at)))
-        if step.is_periodic:
-            _write_bits(network, step, values, open_bits, words)
+@subroutine
+def activate_rows(network: SteppedNetwork, step: Record, slot: int, values: Array, column: int) -> None:
+    """Activate the block at `column` in each row of `values`, with the parameters of the block at `slot`."""
+    units = network.units
+    parameters_at = PARAMETERS * units.shape[1] + slot
+    for row in range(len(values)):
+        at = row * values.shape[1] + column
+        store(values, at, activate(units, parameters_at, units.shape[1], step.activation, load(values, at)))

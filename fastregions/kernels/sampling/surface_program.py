@@ -19,10 +19,11 @@ from .taylor_models import CENTRE, Model, load_model, store_model
 OPERATIONS = (
     *("number", "add", "subtract", "multiply", "reciprocal", "power", "mod", "min", "max", "atan2"),
     *("sin", "cos", "tan", "exp", "log", "sqrt", "abs", "tanh", "sinh", "cosh", "asin", "acos", "atan"),
-    *("sign", "floor"),
+    *("sign", "floor", "scale", "shift"),
 )
 NUMBER, ADD, SUBTRACT, MULTIPLY, RECIPROCAL, POWER, MOD, MIN, MAX, ATAN2 = range(10)
 SIN, COS, TAN, EXP, LOG, SQRT, ABS, TANH, SINH, COSH, ASIN, ACOS, ATAN, SIGN, FLOOR = range(10, 25)
+SCALE, SHIFT = 25, 26  # These multiply by the instruction's own number, or add it.
 
 # If an instruction's slot isn't -1, its result is the network's input in that slot.
 INSTRUCTION = np.dtype(
@@ -140,14 +141,20 @@ def _bounded(operation: int, a: Model, b: Model) -> Model:
 
 
 @subroutine
-def run_at_pixel(program: Array, results: Array, inputs: Array) -> None:
+def run_at_pixel(program: Array | None, results: Array, inputs: Array) -> None:
     """Fill in the computed `inputs`, whose first two slots hold u and v. `results` is room to work in."""
+    if program is None:
+        return
     results[U] = inputs[U]
     results[V] = inputs[V]
     for index in range(2, len(program)):
         instruction = program[index]
         value = instruction.number
-        if instruction.operation != NUMBER:
+        if instruction.operation == SCALE:
+            value *= results[instruction.first]
+        elif instruction.operation == SHIFT:
+            value += results[instruction.first]
+        elif instruction.operation != NUMBER:
             value = _value(instruction.operation, results[instruction.first], results[instruction.second])
         results[index] = value
         if instruction.slot >= 0:
@@ -157,18 +164,26 @@ def run_at_pixel(program: Array, results: Array, inputs: Array) -> None:
 
 
 @subroutine
-def bound_over_tile(program: Array, results: Array, inputs: Array, slack: float) -> None:
+def bound_over_tile(program: Array | None, results: Array, inputs: Array, slack: float) -> None:
     """The same for Taylor models. `results` has a block of slots for each instruction."""
+    if program is None:
+        return
     for part in range(models.PARTS):
         store(results, part * results.shape[1] + U * LANES, splat(inputs[part, U]))
         store(results, part * results.shape[1] + V * LANES, splat(inputs[part, V]))
     for index in range(2, len(program)):
         instruction = program[index]
-        result = models.constant(splat(instruction.number))
+        result, number = load_model(results, instruction.first * LANES), splat(instruction.number)
+        if instruction.operation == SCALE:
+            result = models.scaled(result, number)
+        elif instruction.operation == SHIFT:
+            result = models.shifted(result, number)
+        elif instruction.operation == NUMBER:
+            result = models.constant(number)
+        else:
+            result = _bounded(instruction.operation, result, load_model(results, instruction.second * LANES))
         if instruction.operation != NUMBER:
-            a = load_model(results, instruction.first * LANES)
-            b = load_model(results, instruction.second * LANES)
-            result = models.with_slack(_bounded(instruction.operation, a, b), splat(slack))
+            result = models.with_slack(result, splat(slack))
         store_model(results, index * LANES, result)
         if instruction.slot >= 0:
             for part in range(models.PARTS):

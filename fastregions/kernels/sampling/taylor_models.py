@@ -18,7 +18,7 @@ from numba import types
 
 from ...support.arrays import Array
 from ..jit import helper
-from ..simd import DOUBLES, VECTOR, Vector, load, operation, splat, store, total
+from ..simd import DOUBLES, VECTOR, Vector, load, operation, store
 from ..vector_math import TracedVector, VectorMath, raw_vector
 
 DEGREE = 3
@@ -132,6 +132,12 @@ def masked(m: Any, model: Model, is_kept: Vector) -> Model:
     return [m.if_positive(is_kept, part, 0.0) for part in model]
 
 
+@formula(MODEL, MODEL)
+def sum_of_lanes(m: Any, model: Model) -> Model:
+    """The model of the eight units' sum, in every lane."""
+    return [m.sum_of_lanes(part) for part in model]
+
+
 @formula(MODEL, MODEL, MODEL)
 def multiply(_m: Any, first: Model, second: Model) -> Model:
     product = truncated_product(dict(zip(POWERS, first)), dict(zip(POWERS, second)))
@@ -167,11 +173,3 @@ def load_model(values: Array, slot: int) -> Model:
 def store_model(values: Array, slot: int, model: Model) -> None:
     for part in range(PARTS):
         store(values, slot + part * values.shape[1], model[part])
-
-
-@helper
-def sum_of_lanes(model: Model, room: Array) -> Model:
-    """The model of the eight units' sum, in every lane. `room` is a block to work in."""
-    for part in range(PARTS):
-        store(room, part * room.shape[1], splat(total(model[part])))
-    return load_model(room, 0)

@@ -11,19 +11,20 @@ from typing import NamedTuple
 import numpy as np
 
 from ...support.arrays import Array
-from ..jit import ZERO, helper, subroutine
+from ..jit import helper, subroutine
 from ..pattern_table import PatternTable, intern_hashed, row_hash, word_hash
 from ..raster.row_runs import Runs
 from ..simd import LANES, above, load, lowest_bit, shift_right, splat
+from .forward_pass import forward
 from .network_bounds import SET, Boundaries
-from .stepped_network import ONE, ROWS, SteppedNetwork, U, V, forward
+from .stepped_network import ONE, ROWS, Rows, SteppedNetwork, U, V, new_rows
 from .surface_program import run_at_pixel
 from .taylor_models import CENTRE, ERROR, SS, SSS, SST, ST, STT, TT, TTT, S, T
 
 TILE_SIDE = 64  # of the largest tile, so that a word has a bit for each of its columns
 _ALL_COLUMNS = -1
 _COLUMNS = np.arange(TILE_SIDE, dtype=float)
-_CURRENT, _IN_BAND = range(2)  # the rows of `LabelBuffers.patterns`
+_ROW_START, _CURRENT, _IN_BAND = range(3)  # the rows of `LabelBuffers.patterns`
 
 
 class Tile(NamedTuple):
@@ -47,7 +48,7 @@ class Bands(NamedTuple):
     found: Array  # (TILE_SIDE, TILE_SIDE, working words): what each pixel's pass found for those bits
     queue: Array  # (ROWS, 2): the row and column of each pixel that waits for a pass
     wanted: Array  # the doubts of those pixels' rows
-    values: Array  # (ROWS, slots)
+    pixels: Rows
     words: Array  # (ROWS, working words)
     results: Array  # a number for each instruction of the surface's program
 
@@ -57,10 +58,10 @@ class LabelBuffers(NamedTuple):
     is_set: Array  # (TILE_SIDE, n_bits): for each row and boundary, the columns where its bit is surely set
     n_flips: Array  # for each column of a row, how many bits change there; all zero between rows
     flips: Array  # (n_bits, TILE_SIDE): those bits
-    patterns: Array  # (2, working words)
+    patterns: Array  # (3, working words)
 
 
-def new_label_buffers(network: SteppedNetwork, values: Array) -> LabelBuffers:
+def new_label_buffers(network: SteppedNetwork, n_instructions: int) -> LabelBuffers:
     n_words = len(network.word_bits)
     bands = Bands(
         columns=np.zeros(TILE_SIDE, np.int64),
@@ -68,16 +69,16 @@ def new_label_buffers(network: SteppedNetwork, values: Array) -> LabelBuffers:
         found=np.empty((TILE_SIDE, TILE_SIDE, n_words), np.int64),
         queue=np.zeros((ROWS, 2), np.int64),
         wanted=np.zeros(n_words, np.int64),
-        values=values,
+        pixels=new_rows(network, ROWS),
         words=np.zeros((ROWS, n_words), np.int64),
-        results=np.zeros(len(network.program)),
+        results=np.zeros(n_instructions),
     )
     return LabelBuffers(
         bands,
         is_set=np.empty((TILE_SIDE, network.n_bits | 1), np.int64),
-        n_flips=np.zeros(TILE_SIDE, np.int64),
-        flips=np.empty((network.n_bits, TILE_SIDE), np.int32),
-        patterns=np.zeros((2, n_words), np.int64),
+        n_flips=np.zeros(TILE_SIDE, np.uint32),
+        flips=np.empty((network.n_bits, TILE_SIDE), np.uint32),
+        patterns=np.zeros((3, n_words), np.int64),
     )
 
 
@@ -113,7 +114,7 @@ def _draw_boundary(buffers: LabelBuffers, tile: Tile, boundaries: Boundaries, in
     for row in range(tile.height):
         t = row * t_step - 1
         start = model[CENTRE] - model[S] + model[T] * t
-        is_set, in_doubt = ZERO, _columns_of(tile)
+        is_set, in_doubt = 0, _columns_of(tile)
         if error < math.inf:
             if not is_level:
                 is_set = _columns_above(start, inverse_step, margin) & in_doubt
@@ -140,7 +141,7 @@ def _pass_queue(network: SteppedNetwork, bands: Bands, n_queued: int) -> None:
         bands.wanted[word] = 0
         for pixel in range(n_queued):
             bands.wanted[word] |= bands.doubts[bands.queue[pixel, 0], word]
-    forward(network, bands.values, bands.wanted, bands.words)
+    forward(network, bands.pixels, bands.wanted, bands.words)
     for pixel in range(n_queued):
         found = bands.found[bands.queue[pixel, 0], bands.queue[pixel, 1]]
         for word in range(len(found)):
@@ -150,56 +151,62 @@ def _pass_queue(network: SteppedNetwork, bands: Bands, n_queued: int) -> None:
 @helper
 def _pass_bands(network: SteppedNetwork, bands: Bands, tile: Tile) -> None:
     """Give each pixel in a band a forward pass, `ROWS` at a time."""
-    n_queued = ZERO
+    n_queued = 0
     for row in range(tile.height):
         columns = bands.columns[row]
         while columns:
             column = lowest_bit(columns)
             columns &= columns - 1
             bands.queue[n_queued, 0], bands.queue[n_queued, 1] = row, column
-            inputs = bands.values[n_queued]
+            inputs = bands.pixels.values[n_queued]
             inputs[U] = (tile.u_halves + 2 * column) * 0.5 * tile.u_step
             inputs[V] = (tile.v_halves + 2 * row) * 0.5 * tile.v_step
             inputs[ONE] = 1.0
-            if len(network.program):
-                run_at_pixel(network.program, bands.results, inputs)
+            run_at_pixel(network.program, bands.results, inputs)
             n_queued += 1
             if n_queued == ROWS:
                 _pass_queue(network, bands, n_queued)
-                n_queued = ZERO
+                n_queued = 0
     if n_queued:
         _pass_queue(network, bands, n_queued)
 
 
 @helper
 def _list_flips(buffers: LabelBuffers, tile: Tile, boundaries: Boundaries, n_open: int, row: int) -> int:
-    """Fill `flips` for a row, and return the columns that have any. A row goes on from the one before."""
+    """Fill `flips` for a row, and return the columns that have any. Column 0 follows the pixel above it."""
+    is_set, n_flips, flips = buffers.is_set, buffers.n_flips, buffers.flips
     columns = 0
     for index in range(n_open):
-        before = shift_right(buffers.is_set[row - 1, index], tile.width - 1) if row else 0
-        is_set = buffers.is_set[row, index]
-        changes = (is_set ^ (is_set << 1 | before)) & _columns_of(tile)
+        before = is_set[row - 1, index] & 1 if row else 0
+        changes = (is_set[row, index] ^ (is_set[row, index] << 1 | before)) & _columns_of(tile)
         columns |= changes
         while changes:
             column = lowest_bit(changes)
             changes &= changes - 1
-            buffers.flips[buffers.n_flips[column], column] = boundaries.bits[index]
-            buffers.n_flips[column] += 1
+            flips[n_flips[column], column] = boundaries.bits[index]
+            n_flips[column] += 1
     return columns
 
 
 @helper
 def _flip(buffers: LabelBuffers, column: int) -> int:
     """Apply a column's flips to the current pattern, and return the change to its hash."""
+    patterns = buffers.patterns
     change = 0
     for flip in range(buffers.n_flips[column]):
         bit = buffers.flips[flip, column]
         word = bit >> 6
-        old = buffers.patterns[_CURRENT, word]
-        new = buffers.patterns[_CURRENT, word] = old ^ (1 << (bit & 63))
+        old = patterns[_CURRENT, word]
+        new = patterns[_CURRENT, word] = old ^ (1 << (bit & 63))
         change ^= word_hash(old, word) ^ word_hash(new, word)
     buffers.n_flips[column] = 0
     return change
+
+
+@helper
+def _copy_row(patterns: Array, source: int, target: int) -> None:
+    for word in range(patterns.shape[1]):
+        patterns[target, word] = patterns[source, word]
 
 
 @helper
@@ -217,36 +224,43 @@ def _write_runs(
 ) -> bool:
     """Add the tile's runs to their rows. It ends a row even if they don't fit, to leave `n_flips` zero."""
     room = len(runs.starts) // (len(runs.offsets) - 1)
-    current_hash = row_hash(buffers.patterns, _CURRENT)
-    label = -1
+    patterns = buffers.patterns
+    start_hash = row_hash(patterns, _ROW_START)
+    start_label = -1  # until that pattern is looked up
     for row in range(tile.height):
         in_band = buffers.bands.columns[row]
         flipped = _list_flips(buffers, tile, boundaries, n_open, row)
-        # The label may change where a bit flips, and in a band or just after one.
-        changes = (flipped | in_band | in_band << 1) & _columns_of(tile)
-        if row == 0 or buffers.bands.columns[row - 1]:
-            changes |= 1
+        if flipped & 1:
+            start_hash ^= _flip(buffers, 0)
+            start_label = -1
+            _copy_row(patterns, _CURRENT, _ROW_START)
+        current_hash, label = start_hash, start_label
         first = (tile.row + row) * room
         count = runs.offsets[tile.row + row + 1]
         previous = runs.labels[first + count - 1] if count else -1
-        starts = changes | 1
+        # The label may change where a bit flips, and in a band or just after one.
+        starts = (1 | flipped | in_band | in_band << 1) & _columns_of(tile)
         fits = True
         while starts:
             column = lowest_bit(starts)
             starts &= starts - 1
-            if (changes >> column) & 1:
+            if column or in_band & 1 or start_label < 0:
                 current_hash ^= _flip(buffers, column)
-                which, mixed = ZERO + _CURRENT, current_hash
+                which, mixed = _CURRENT, current_hash
                 if (in_band >> column) & 1:
                     _fill_in_band(buffers, row, column)
-                    which, mixed = ZERO + _IN_BAND, row_hash(buffers.patterns, _IN_BAND)
-                label = intern_hashed(table, buffers.patterns, which, mixed)
+                    which, mixed = _IN_BAND, row_hash(patterns, _IN_BAND)
+                label = intern_hashed(table, patterns, which, mixed)
+                if column == 0 and which == _CURRENT:
+                    start_label = label
             fits = fits and label >= 0 and count < room
             if fits and label != previous:
                 runs.starts[first + count] = tile.column + column
                 runs.labels[first + count] = label
                 count += 1
                 previous = label
+        if flipped >> 1:
+            _copy_row(patterns, _ROW_START, _CURRENT)
         runs.offsets[tile.row + row + 1] = count
         if not fits:
             return False
@@ -278,7 +292,7 @@ def label_tile(
         _draw_boundary(buffers, tile, boundaries, index)
     _pass_bands(network, bands, tile)
     for word in range(bits.shape[1]):
-        buffers.patterns[_CURRENT, word] = bits[SET, word]
+        buffers.patterns[_ROW_START, word] = buffers.patterns[_CURRENT, word] = bits[SET, word]
     return _write_runs(buffers, table, runs, tile, boundaries, n_open)
 
 

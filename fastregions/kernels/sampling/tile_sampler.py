@@ -10,13 +10,14 @@ import numpy as np
 
 from ...support.arrays import Array
 from ..bit_order import all_set_words, pack, pattern_words
-from ..buffers import aligned_zeros
-from ..jit import ZERO, helper, kernel
+from ..jit import helper, kernel, subroutine
 from ..pattern_table import PatternTable, clear
 from ..raster.row_runs import Runs
+from ..references import by_reference
 from ..simd import LANES
+from .curve_fits import NODES
 from .network_bounds import OPEN, SET, Boundaries, bound_network
-from .stepped_network import ONE, ROWS, SteppedNetwork, U, V
+from .stepped_network import ONE, Rows, SteppedNetwork, U, V, new_rows, rows_of_slots
 from .surface_program import bound_over_tile
 from .taylor_models import CENTRE, ERROR, PARTS, S, T
 from .tile_labels import TILE_SIDE, LabelBuffers, Tile, close_gaps, label_tile, new_label_buffers
@@ -34,16 +35,11 @@ _WAITING_TILE = np.dtype([("column", np.int64), ("row", np.int64), ("level", np.
 class Quadtree(NamedTuple):
     waiting: Array  # a stack of _WAITING_TILE
     bits: Array  # (levels + 2, 2, words): the OPEN and SET bits of each level's latest tile, strip and grid
-    models: Array  # (PARTS, slots)
-    results: Array  # like `models`, with a block for each instruction of the surface's program
-    room: Array  # like `models`, with one block to work in
+    models: Rows  # a row for each part
+    results: Array  # a row for each part, with a block for each instruction of the surface's program
+    probes: Array  # a block for each of NODES
     boundaries: Boundaries
     buffers: LabelBuffers
-
-
-def _rows_of_slots(n_rows: int, n_slots: int) -> Array:
-    stride = n_slots | LANES  # an odd number of cache lines
-    return aligned_zeros(n_rows * stride).reshape(n_rows, stride)
 
 
 def new_quadtree(network: SteppedNetwork) -> Quadtree:
@@ -51,15 +47,15 @@ def new_quadtree(network: SteppedNetwork) -> Quadtree:
     for step in network.steps:  # At first, every bit is open.
         words = np.tile(all_set_words(int(step["width"])), step["n_hinges"])
         bits[-2:, OPEN, step["first_word"] : step["first_word"] + len(words)] = words
-    n_slots = network.units.shape[1]
+    n_instructions = 0 if network.program is None else len(network.program)
     return Quadtree(
         waiting=np.zeros(4 * _TOP_LEVEL, _WAITING_TILE),
         bits=bits,
-        models=_rows_of_slots(PARTS, n_slots),
-        results=_rows_of_slots(PARTS, len(network.program) * LANES),
-        room=_rows_of_slots(PARTS, LANES),
+        models=new_rows(network, PARTS),
+        results=rows_of_slots(PARTS, n_instructions * LANES),
+        probes=rows_of_slots(len(NODES), LANES),
         boundaries=Boundaries(np.empty((network.n_bits, PARTS)), np.empty(network.n_bits, np.int64)),
-        buffers=new_label_buffers(network, _rows_of_slots(ROWS, n_slots)),
+        buffers=new_label_buffers(network, n_instructions),
     )
 
 
@@ -76,23 +72,22 @@ def packed_patterns(network: SteppedNetwork, words: Array) -> Array:
     return patterns
 
 
-@helper
+@subroutine
 def _bound_tile(network: SteppedNetwork, tree: Quadtree, tile: Tile, level: int) -> int:
     """Settle the bits that are the same all over a tile, and return how many stay open."""
     bits = tree.bits[level]
     for word in range(bits.shape[1]):  # A tile starts with what its parent has settled.
         bits[OPEN, word] = tree.bits[level + 1, OPEN, word]
         bits[SET, word] = tree.bits[level + 1, SET, word]
-    models = tree.models
+    models = tree.models.values
     models[S, U] = 0.5 * (tile.width - 1) * tile.u_step
     models[T, V] = 0.5 * (tile.height - 1) * tile.v_step
     models[CENTRE, U] = tile.u_halves * 0.5 * tile.u_step + models[S, U]
     models[CENTRE, V] = tile.v_halves * 0.5 * tile.v_step + models[T, V]
     models[CENTRE, ONE] = 1.0
     models[ERROR, U] = models[ERROR, V] = models[ERROR, ONE] = network.slack
-    if len(network.program):
-        bound_over_tile(network.program, tree.results, models, network.slack)
-    return bound_network(network, models, tree.room, bits, tree.boundaries)
+    bound_over_tile(network.program, tree.results, models, network.slack)
+    return bound_network(network, tree.models, tree.probes, bits, tree.boundaries)
 
 
 @helper
@@ -129,20 +124,19 @@ def _push(waiting: Array, n_waiting: int, column: int, row: int, level: int) -> 
     return n_waiting + 1
 
 
-@kernel
-def sample_tiles(
+@helper
+def _walk_band(
     network: SteppedNetwork, tree: Quadtree, table: PatternTable, runs: Runs, first_row: int, height: int
 ) -> bool:
-    """As `row_sampler.sample_rows`, for a band of up to TILE_SIDE rows."""
     clear(table)
     width, n_rows = runs.width, len(runs.offsets) - 1
     for row in range(n_rows + 1):
         runs.offsets[row] = 0
-    band = Tile(ZERO, ZERO, width, n_rows, 1 - width, 2 * first_row + 1 - height, 2 / width, 2 / height)
+    band = Tile(0, 0, width, n_rows, 1 - width, 2 * first_row + 1 - height, 2 / width, 2 / height)
     for top_column in range(0, width, TILE_SIDE):
         if width > _FINE_GRID and top_column % _STRIP == 0:
-            _bound_tile(network, tree, _part_of(band, top_column, ZERO, _STRIP, n_rows), _TOP_LEVEL + 1)
-        n_waiting = _push(tree.waiting, ZERO, top_column, ZERO, ZERO + _TOP_LEVEL)
+            _bound_tile(network, tree, _part_of(band, top_column, 0, _STRIP, n_rows), _TOP_LEVEL + 1)
+        n_waiting = _push(tree.waiting, 0, top_column, 0, _TOP_LEVEL)
         while n_waiting:
             n_waiting -= 1
             entry = tree.waiting[n_waiting]
@@ -154,10 +148,20 @@ def sample_tiles(
             if _is_worth_splitting(tile, tree.boundaries, n_open):
                 # The first quarter is pushed last, so that each row is met from left to right.
                 half = side >> 1
-                for right, down in ((half, half), (ZERO, half), (half, ZERO), (ZERO, ZERO)):
+                for right, down in ((half, half), (0, half), (half, 0), (0, 0)):
                     if right < tile.width and down < tile.height:
                         n_waiting = _push(tree.waiting, n_waiting, column + right, row + down, level - 1)
             elif not label_tile(network, tree.buffers, table, runs, tile, bits, tree.boundaries, n_open):
                 return False
     close_gaps(runs)
     return True
+
+
+@kernel
+def sample_tiles(
+    network: SteppedNetwork, tree: Quadtree, table: PatternTable, runs: Runs, first_row: int, height: int
+) -> bool:
+    """As `row_sampler.sample_rows`, for a band of up to TILE_SIDE rows."""
+    return _walk_band(
+        by_reference(network), by_reference(tree), by_reference(table), by_reference(runs), first_row, height
+    )
