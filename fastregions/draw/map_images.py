@@ -46,9 +46,9 @@ def polygons_in_view(region_map: RegionMap, view: Window) -> tuple[Array, Polygo
 
 def grid_serves(region_map: RegionMap, view: Window, width: int, height: int) -> bool:
     """Whether the map's own grid shows this view at about this size. Reading it spares loading Numba."""
-    if region_map.resolution is None or view != region_map.window:
+    if region_map.labels is None or view != region_map.window:
         return False
-    return np.allclose(region_map.resolution, (width, height), rtol=_GRID_TOLERANCE)
+    return np.allclose(region_map.labels.shape, (height, width), rtol=_GRID_TOLERANCE)
 
 
 def label_image(region_map: RegionMap, view: Window, width: int, height: int) -> Array:

@@ -10,7 +10,7 @@ _DARKEST = 88  # light enough for a black trajectory to stand out
 def pattern_colors(patterns: Array) -> Array:
     """(n, 3) uint8 colours, from each pattern's FNV-1a hash, mixed again with MurmurHash3's multipliers."""
     hashes = np.full(len(patterns), 0x811C9DC5, np.uint32)
-    for start, stop in bands(len(patterns), 2048):  # few enough rows to stay in the processor's cache
+    for start, stop in bands(len(patterns), 8192):  # few enough rows to stay in the processor's cache
         part = hashes[start:stop]
         for column in patterns[start:stop].T:
             part ^= column
