@@ -68,7 +68,8 @@ def test_images_look_as_imshow_draws_them(interpolation, side, x_limits):
     for ax in (ours, theirs):
         ax.set(xlim=x_limits, xticks=[], yticks=[])
     differences = abs(pixels_of(ours.figure) - pixels_of(theirs.figure))
-    assert differences.mean() < 1 and np.percentile(differences, 99.5) < 20
+    # matplotlib 3.9 stretches an image to whole pixels, which shifts it slightly.
+    assert differences.mean() < 1.5 and np.percentile(differences, 99.5) < 20
 
 
 def svg_shapes(path):

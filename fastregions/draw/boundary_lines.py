@@ -38,7 +38,9 @@ def find_boundaries(
     region_map: RegionMap, view: Window, by_layer: bool, vector: bool, always: bool, pixels: tuple[int, int]
 ) -> Boundaries | None:
     """Follow the polygons if that is affordable, and otherwise a grid of so many `pixels`."""
-    regions, polygons = polygons_in_view(region_map, view)
+    polygons = region_map.polygons
+    if polygons:
+        regions, polygons = polygons_in_view(polygons, region_map.window, view)
     if polygons and (vector or len(polygons) <= _MOST_OUTLINED):
         if not by_layer:
             return _measured(boundary_segments(polygons, region_map.window), view)

@@ -35,11 +35,10 @@ def zoomed_view(window: Window, x: Range | None, y: Range | None) -> Window:
     return view
 
 
-def polygons_in_view(region_map: RegionMap, view: Window) -> tuple[Array, Polygons | None]:
-    """The numbers of the regions that may reach into the view, and their polygons if the map has any."""
-    polygons = region_map.polygons
-    if polygons is None or view == region_map.window:
-        return np.arange(region_map.n_regions), polygons
+def polygons_in_view(polygons: Polygons, window: Window, view: Window) -> tuple[Array, Polygons]:
+    """Of a window's polygons, the numbers of those that may reach into the view, and those polygons."""
+    if view == window:
+        return np.arange(len(polygons)), polygons
     regions = regions_in_view(polygons, view)
     return regions, subset(polygons, regions)
 

@@ -219,8 +219,8 @@ def _paint(
     add_grey_key(ax, coloring, coloring.per_region)
     if style.by_layer and coloring.is_rgb:
         rgb = rgb // 3 + 170  # Two thirds white, so that the lines' colours stand out.
-    regions, polygons = polygons_in_view(region_map, view) if style.vector else (None, None)
-    if polygons:
+    if style.vector and region_map.polygons:
+        regions, polygons = polygons_in_view(region_map.polygons, region_map.window, view)
         if len(polygons) > _MANY_POLYGONS:
             megabytes = len(polygons) * _SVG_BYTES_PER_POLYGON / 1e6
             size = f"{len(polygons):,} polygons make an SVG of about {megabytes:,.0f} MB"
