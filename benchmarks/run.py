@@ -34,6 +34,7 @@ SECTIONS = {
         boxes.box_counts,
         boxes.box_estimates,
         questions.box_questions,
+        questions.competition,
         control.control_laws,
         control.reachable_sets,
         control.equilibrium_sets,
