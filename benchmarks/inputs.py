@@ -7,9 +7,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from common import SQUARE, network, random_policy
+from common import network, random_policy
 
 import fastregions as fr
+
+MAP_COMMAND_SIDE = 1024  # the grid that `fastregions map` makes by default
 
 
 def save_npz(path: Path, policy: fr.Policy) -> None:
@@ -39,7 +41,7 @@ def save_robot_slice(path: Path, reach: float) -> int:
 
 
 def save_wide_map(path: Path, name: str) -> None:
-    fr.save_maps(path, fr.map_regions(network(name)[0], SQUARE), force=True)
+    fr.save_maps(path, fr.map_regions(*network(name), MAP_COMMAND_SIDE), force=True)
 
 
 def main(folder: Path) -> None:

@@ -75,6 +75,8 @@ def _all_waits(quick: bool) -> Iterator[Wait]:
             arguments = ["map", agent_path(name), "-o", "first.h5", "--force"]
             yield Wait(f"First `map`, {activation}", arguments, 0.5, 0.2, is_cold=True, map_file="first.h5")
     yield Wait("PNG of the 2x256 map", _render("2x256.h5", "m.png"), 0.6, 0.3)
+    regions_alone = [*_render("2x256.h5", "m.png"), "--color", "pattern"]  # the reference's default figure
+    yield Wait("The same, with the regions alone", regions_alone, 0.6, 0.3)
     yield Wait("HTML of 100 epochs", _render("100-epochs.h5", "m.html"), 0.4, 0.1)
     if not quick:
         yield Wait("HTML of 1,000 epochs", _render("1000-epochs.h5", "m.html"), 0.25, 0.1)
