@@ -80,10 +80,16 @@ def _column_after_output(
     function: Callable[[Array], Array], what: str, region_map: RegionMap, column: int
 ) -> Coloring:
     """The same for a function of the network's outputs."""
-    coloring = _column_of(lambda states: function(region_map.policy.output(states)), what, region_map, column)
-    return coloring._replace(
-        of_output=lambda output: function(output).reshape(len(output), -1)[:, column].astype(float)
-    )
+    policy = region_map.policy
+    n_columns = function(np.zeros((1, policy.network.n_outputs))).size
+
+    def of_output(output: Array) -> Array:
+        return np.asarray(function(output).reshape(len(output), -1)[:, column], float)
+
+    def field(points: Array) -> Array:
+        return of_output(policy.output(region_map.window.states(points)))
+
+    return Coloring(_column_name(policy, what, column, n_columns), field=field, of_output=of_output)
 
 
 def _column_name(policy: Policy, what: str, column: int, n_columns: int) -> str:

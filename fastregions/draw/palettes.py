@@ -1,5 +1,6 @@
 """Colour maps and colour scales: what turns a `Coloring`'s values into colours."""
 
+from collections.abc import Callable
 from difflib import get_close_matches
 
 import numpy as np
@@ -45,15 +46,20 @@ def palette(coloring: Coloring) -> Array:
     return np.asarray(colormap(np.arange(colormap.N), bytes=True))[:, :3]
 
 
-def value_range(coloring: Coloring, view: Window, side: int) -> Array:
+def value_range(
+    coloring: Coloring, view: Window, side: int, outputs: Callable[[], Array] | None = None
+) -> Array:
     """The least and greatest values that the scale must show, or an empty array if there are none.
 
-    A field is evaluated on a grid of `side` × `side` points.
+    A field is evaluated on a grid of `side` × `side` points. Colourings can share `outputs`, which gives
+    the network's outputs on that grid.
     """
     if coloring.limits and not (coloring.logarithmic and coloring.limits[0] <= 0):
         return np.array(coloring.limits, float)
     values = coloring.per_region if coloring.bins is None else coloring.bins
-    if values is None and coloring.field:
+    if outputs and coloring.of_output:
+        values = coloring.of_output(outputs())
+    elif values is None and coloring.field:
         values = field_image(coloring.field, pixel_centres(view.x, side), pixel_centres(view.y, side))
     showable = _showable_values(coloring, np.asarray(values))
     return np.array([showable.min(), showable.max()] if showable.size else [], float)

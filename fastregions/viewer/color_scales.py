@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 
 from .. import draw
 from ..draw.color_modes import MODES, Coloring
+from ..draw.map_images import outputs_by_passes
 from ..draw.style import MapStyle
 from ..errors import FastRegionsError
 from ..regions.region_map import RegionMap
@@ -53,11 +55,13 @@ class RunColors:
     def add(self, region_map: RegionMap) -> Json:
         """Notes a map's ranges of values. Returns the values that the page can't compute, by mode."""
         stored: Json = {}
+        window, side = region_map.window, self._grid_side
+        outputs = cache(lambda: outputs_by_passes(region_map, window, side, side).reshape(side * side, -1))
         for name, component, coloring in self._colorings_of(region_map):
             key = (name, component)
             self._colorings[key] = coloring
             if coloring.has_scale:
-                self._ranges[key].append(draw.value_range(coloring, region_map.window, self._grid_side))
+                self._ranges[key].append(draw.value_range(coloring, window, side, outputs))
             if coloring.nothing and (coloring.per_region is None or (coloring.per_region <= 0).any()):
                 self._grey_labels[key] = coloring.nothing
             if colors := stored_colors(coloring):
