@@ -185,7 +185,8 @@ def _write(
             viewer.Run(label, maps, options.epoch or maps.epochs, dynamics, options.loop.basins)
             for label, maps in zip(labels, runs)
         ]
-        viewer.write_viewer(shown, output, _viewer_style(runs, options.style), progress, options.paper.title)
+        style = _viewer_style(runs, options.style)
+        viewer.write_viewer(shown, output, style, progress, options.paper.title, may_start_process=True)
     else:
         epochs = options.epoch or sorted({epoch for maps in runs for epoch in maps.epochs})
         styles = _styles([as_map(maps) for maps in runs], options)

@@ -21,10 +21,10 @@ from ..policy.head import action_range, split_choices
 from ..policy.policy import Policy, action_width, require_action
 from ..regions.colors import pattern_colors
 from ..regions.region_map import RegionMap
-from ..space.window import in_unit_square, size_name
+from ..space.window import size_name
 from ..support.arrays import Array
 from .captions import action_noun, cell_name
-from .density import DENSITY_BINS, density_grid
+from .density import bins_of, density_grid
 
 _UNIT = re.compile(r" \([^()]*\)$")  # as in "torque (N m)"
 
@@ -206,9 +206,7 @@ def _density(region_map: RegionMap, component: int) -> Coloring:
     grid = density_grid(region_map)
 
     def look_up(points: Array) -> Array:
-        bins = in_unit_square(points, region_map.window) * DENSITY_BINS
-        columns, rows = bins.clip(0, DENSITY_BINS - 1).astype(int).T
-        return np.asarray(grid[rows, columns])
+        return np.asarray(grid[bins_of(points, region_map.window)])
 
     label = f"{cell_name(region_map)}s per unit {size_name(region_map.window)}"
     return Coloring(label, field=look_up, colormap="cividis", logarithmic=True, bins=grid)

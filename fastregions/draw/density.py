@@ -4,14 +4,14 @@ import numpy as np
 
 from ..regions.outlines import centres_and_elongations
 from ..regions.region_map import RegionMap
-from ..space.window import in_unit_square
+from ..space.window import Window, in_unit_square
 from ..support.arrays import Array
 from ..support.polygons import subset
 from .map_images import label_runs
 
-DENSITY_BINS = 32  # along each side of the window
+_BINS = 32  # along each side of the window
 _PIXELS_PER_BIN = 32  # along each side of a bin
-_SIDE = DENSITY_BINS * _PIXELS_PER_BIN
+_SIDE = _BINS * _PIXELS_PER_BIN
 
 
 def density_grid(region_map: RegionMap) -> Array:
@@ -23,21 +23,28 @@ def density_grid(region_map: RegionMap) -> Array:
     if region_map.polygons is not None and not pixel_counts.all():
         # A region too small to own a pixel counts at its centre.
         unseen = subset(region_map.polygons, np.flatnonzero(pixel_counts == 0))
-        x, y = in_unit_square(centres_and_elongations(unseen, window)[0], window).T
-        counts += np.histogram2d(y, x, DENSITY_BINS, [[0, 1], [0, 1]])[0]
+        centres, _ = centres_and_elongations(unseen, window)
+        np.add.at(counts, bins_of(centres, window), 1)
     if window.is_line:  # Each region runs through every row.
         counts[:] = counts.mean(axis=0)
-    return np.asarray(counts * DENSITY_BINS**2 / window.area)
+    return np.asarray(counts * _BINS**2 / window.area)
+
+
+def bins_of(points: Array, window: Window) -> tuple[Array, Array]:
+    """The row and the column of the bin that holds each of (n, 2) points of the window."""
+    columns, rows = (in_unit_square(points, window) * _BINS).clip(0, _BINS - 1).astype(int).T
+    return rows, columns
 
 
 def _sums_in_bins(starts: Array, values: Array) -> Array:
     """Add up the pixels in each bin of an image that is given as runs. A *strip* is one row of one bin."""
-    n_strips = _SIDE * DENSITY_BINS
+    n_strips = _SIDE * _BINS
     # Each strip first takes the value of its first pixel throughout.
     next_strips = (starts + _PIXELS_PER_BIN - 1) // _PIXELS_PER_BIN
-    sums = np.repeat(values * _PIXELS_PER_BIN, np.diff(next_strips, append=n_strips))
+    first_runs = np.bincount(next_strips, minlength=n_strips)[:n_strips].cumsum() - 1
+    sums = values[first_runs] * _PIXELS_PER_BIN
     # Then each run that starts inside a strip changes the value of the pixels that are left in it.
     n_pixels_left = next_strips * _PIXELS_PER_BIN - starts
     changes = np.diff(values) * n_pixels_left[1:]
     sums += np.bincount(next_strips[1:] - 1, changes, n_strips)
-    return np.asarray(sums.reshape(DENSITY_BINS, _PIXELS_PER_BIN, DENSITY_BINS).sum(axis=1))
+    return np.asarray(sums.reshape(_BINS, _PIXELS_PER_BIN, _BINS).sum(axis=1))

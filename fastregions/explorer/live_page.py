@@ -13,7 +13,7 @@ from ..regions.region_map import RegionMap
 from ..space.importance import by_sensitivity, shuffling_effects
 from ..support.arrays import thinned
 from ..support.text import printable
-from ..viewer.color_scales import RunColors
+from ..viewer.color_scales import colors_of, pack_modes
 from ..viewer.page import action_style, pack_first_view, pack_measures, pack_names, pack_plane
 from ..viewer.page_data import Json
 from .explored_run import ExploredRun
@@ -67,9 +67,8 @@ def _returns(run: ExploredRun) -> list[float | None]:
 
 
 def _modes(run: ExploredRun, regions: RegionMap, style: MapStyle) -> list[Json]:
-    colors = RunColors(style, len(run.epoch_numbers), grid_side=_SCALE_SIDE)
-    colors.add(regions)
-    modes = colors.modes()
+    _, scale_notes = colors_of(regions, style, _SCALE_SIDE)
+    modes = pack_modes(scale_notes)
     # A scale stays fixed while the sliders move, so it must hold the values of the real states too.
     outputs = regions.policy.output(thinned(run.real.states, _SCALE_STATES))
     for mode in modes:

@@ -1,15 +1,19 @@
-"""A second process that takes one task off a command's hands, so that two cores are busy."""
+"""A second process that takes some work off a command's hands, so that two cores are busy."""
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from importlib import import_module
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self, TypeVar
 
 from ..errors import FastRegionsError
 from ..support.progress import Progress, unwatched
 from ..support.threads import thread_count
-from .worker_process import TaskReport, WorkerProcess, with_notices_logged
+from .worker_process import TaskReport, WorkerProcess, WorkerTask, with_notices_logged
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class SideTask(Protocol):
@@ -53,12 +57,42 @@ class SideWorker:
 
         `progress` is called only after the block, and only if the task has to be run in this process.
         """
-        future: Future[TaskReport] | None = None
-        if self._process:
-            with suppress(RuntimeError):  # It has died.
-                future = self._process.submit(task)
+        future = self._submit(task)
         yield
         if future is None or future.exception():
             task.run(thread_count(), progress)
         elif error := with_notices_logged(future.result()).error:
             raise FastRegionsError(error)
+
+    def map(
+        self,
+        work: Callable[[Item], Result],
+        items: Sequence[Item],
+        task_for: Callable[[list[Item]], WorkerTask],
+    ) -> Iterator[Result]:
+        """Like `map`. This process takes items from the front, and the other from the back, until they meet.
+
+        The task that `task_for` makes of some items must return the list of what `work` would. If it fails,
+        those items are done here, so that any error is raised as usual.
+        """
+        waiting = deque(items)
+        shares: list[tuple[list[Item], Future[TaskReport] | None]] = []
+        future = None
+        while waiting:
+            # With a third of the rest, the other process is done before this one runs out of items.
+            if self._process and len(waiting) >= 3 and (future is None or future.done()):
+                share = [waiting.pop() for _ in range(len(waiting) // 3)][::-1]
+                future = self._submit(task_for(share))
+                shares.append((share, future))
+            yield work(waiting.popleft())
+        for share, future in reversed(shares):
+            if future is None or future.exception() or future.result().error:
+                yield from map(work, share)
+            else:
+                yield from with_notices_logged(future.result()).result
+
+    def _submit(self, task: WorkerTask) -> Future[TaskReport] | None:
+        if self._process:
+            with suppress(RuntimeError):  # It has died.
+                return self._process.submit(task)
+        return None

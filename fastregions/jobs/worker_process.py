@@ -67,7 +67,7 @@ class WorkerProcess:
 def with_notices_logged(report: TaskReport) -> TaskReport:
     """Log here what the worker logged."""
     for level, message in report.notices:
-        _log.log(level, "%s", message)
+        _log.log(level, message)  # `each_notice_once` tells notices apart by this argument.
     return report
 
 

@@ -11,7 +11,7 @@ from ..support.arrays import Array
 def gain_in_states(policy: Policy, states: Array, after_head: bool) -> Array:
     """The Frobenius norm of the derivative by the raw state: of a continuous action, or of the output."""
     jacobians = policy.jacobian(states)
-    if after_head:
+    if after_head and not policy.head.is_identity:
         jacobians = action_slopes(policy.head, policy.output(states))[:, :, None] * jacobians
     return np.asarray(np.linalg.norm(jacobians, axis=(1, 2)))
 

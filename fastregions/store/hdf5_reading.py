@@ -15,6 +15,12 @@ from h5py import h5a, h5d, h5g, h5o, h5s, h5t
 from ..support.arrays import Array
 
 GroupId = Any  # h5py has no type annotations
+# The usual types of array. h5py takes as long to translate a type as to read a small array.
+_COMMON_TYPES = {
+    np.dtype("<f8"): h5t.IEEE_F64LE,
+    np.dtype("<i8"): h5t.STD_I64LE,
+    np.dtype("u1"): h5t.STD_U8LE,
+}
 _TEXT = h5py.string_dtype()
 _TEXT_IN_MEMORY = h5t.py_create(_TEXT)
 
@@ -70,7 +76,7 @@ class StoredArray(NamedTuple):
     def read(self) -> Array:
         values = np.zeros(self.shape, self.dtype)
         if values.size:
-            self.id.read(h5s.ALL, h5s.ALL, values)
+            self.id.read(h5s.ALL, h5s.ALL, values, _COMMON_TYPES.get(self.dtype))
         return values
 
 
@@ -87,4 +93,11 @@ def open_array(parent: GroupId, name: str) -> StoredArray:
     is_written = dataset.get_space_status() == h5d.SPACE_STATUS_ALLOCATED
     if math.prod(shape) and (is_elsewhere or not is_written):
         raise ValueError(f"{name} isn't wholly in the file")
-    return StoredArray(dataset, shape, dataset.dtype)
+    return StoredArray(dataset, shape, _dtype_of(dataset.get_type()))
+
+
+def _dtype_of(stored_type: Any) -> np.dtype[Any]:
+    for dtype, common_type in _COMMON_TYPES.items():
+        if stored_type == common_type:
+            return dtype
+    return np.dtype(stored_type.dtype)

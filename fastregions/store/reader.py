@@ -253,6 +253,7 @@ class StoredMap(RegionMap):
             self._source = text_attribute(self._group, "source")
             self._sha256 = text_attribute(self._group, "source_sha256")
             self._check_attributes()
+            self._patterns = self._dataset("patterns", "u", (self.n_regions, math.ceil(self.n_bits / 8)))
 
     def _check_attributes(self) -> None:
         require(self.epoch == int(self._key.rpartition("/")[2]), "its epoch isn't the one in its name")
@@ -264,7 +265,6 @@ class StoredMap(RegionMap):
         require(is_known and fits, "its method contradicts its contents")
         counts_fit = self.n_regions > 0 and 0 <= self.n_sampled_regions <= self.n_regions
         require(counts_fit, "its counts are impossible")
-        self._dataset("patterns", "u", (self.n_regions, math.ceil(self.n_bits / 8)))
 
     def _dataset(self, name: str, kinds: str, shape: tuple[int | None, ...] | None = None) -> StoredArray:
         """A dataset that is checked but not yet read, so that a false shape can't exhaust memory.
@@ -287,7 +287,7 @@ class StoredMap(RegionMap):
     @cached_property
     def patterns(self) -> Array:  # type: ignore[override]
         with self._file.reading(f"{self._key}/patterns"):
-            patterns = self._dataset("patterns", "u").read()
+            patterns = self._patterns.read()
             check_patterns(patterns, self.n_bits)
         return patterns
 

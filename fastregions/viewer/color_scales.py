@@ -1,8 +1,9 @@
 """Finds the colour modes that apply to a run, and gives each one scale for all of the run's epochs."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,59 +31,74 @@ def stored_colors(coloring: Coloring, pack: Packer = packed) -> Json | None:
     return {"rgb": pack(draw.region_colors(coloring)[0], "u1")}
 
 
-class RunColors:
-    """Call `add` with each epoch's map, and then `modes`."""
+class ScaleNote(NamedTuple):
+    """What one map needs of one mode's scale."""
 
-    def __init__(self, style: MapStyle, n_epochs: int, grid_side: int | None = None) -> None:
-        self._style = style
-        self._grid_side = grid_side or (64 if n_epochs <= 4 else 24)  # for finding a field's range
-        self._ranges: dict[ModeKey, list[Array]] = defaultdict(list)
-        self._colorings: dict[ModeKey, Coloring] = {}
-        self._grey_labels: dict[ModeKey, str] = {}
+    key: ModeKey
+    coloring: Coloring  # without its values, so that it is small and can be pickled
+    value_range: Array  # empty if it has no scale, or nothing to show
+    has_grey: bool  # whether it may show a value of 0 in grey
 
-    def _colorings_of(self, region_map: RegionMap) -> Iterator[tuple[str, int, Coloring]]:
-        """The style's colour map and limits apply only to the mode that the style names."""
-        for name, mode in MODES.items():
-            for component in range(region_map.policy.network.n_outputs if mode.per_action else 1):
-                try:
-                    coloring = mode.coloring(region_map, component)
-                except FastRegionsError:  # The mode doesn't apply, or it has no more components.
-                    break
-                if name == self._style.color and (component == self._style.component or not mode.per_action):
-                    coloring = self._style.shading.applied_to(coloring)
-                yield name, component, coloring
 
-    def add(self, region_map: RegionMap) -> Json:
-        """Notes a map's ranges of values. Returns the values that the page can't compute, by mode."""
-        stored: Json = {}
-        window, side = region_map.window, self._grid_side
-        outputs = cache(lambda: outputs_by_passes(region_map, window, side, side).reshape(side * side, -1))
-        for name, component, coloring in self._colorings_of(region_map):
-            key = (name, component)
-            self._colorings[key] = coloring
-            if coloring.has_scale:
-                self._ranges[key].append(draw.value_range(coloring, window, side, outputs))
-            if coloring.nothing and (coloring.per_region is None or (coloring.per_region <= 0).any()):
-                self._grey_labels[key] = coloring.nothing
-            if colors := stored_colors(coloring):
-                stored[name] = colors
-        return stored
+def colors_of(region_map: RegionMap, style: MapStyle, grid_side: int) -> tuple[Json, list[ScaleNote]]:
+    """The values that the page can't compute, by mode, and a note for each mode that applies.
 
-    def modes(self) -> list[Json]:
-        """Returns each mode's label and palette, with its categories' names or its scale's limits."""
-        entries = []
-        for (name, component), coloring in self._colorings.items():
-            entry: Json = {"kind": name, "component": component, "label": printable(coloring.label)}
-            entry["palette"] = draw.palette(coloring).tobytes().hex()
-            if coloring.categories:
-                prefix = "action" if coloring.label == "action" else f"{coloring.label} ="
-                names = coloring.names or [f"{prefix} {i}" for i in range(coloring.categories)]
-                entry["names"] = list(map(printable, names))
-            elif coloring.has_scale:
-                entry["limits"] = draw.scale_ends(coloring, np.concatenate(self._ranges[name, component]))
-                entry["logarithmic"] = coloring.logarithmic
-                entry["greyLabel"] = self._grey_labels.get((name, component))
-            elif coloring.colormap:
-                entry["picksFromPalette"] = True
-            entries.append(entry)
-        return entries
+    The range of a field is found on a grid of `grid_side` × `grid_side` points.
+    """
+    window = region_map.window
+    stored: Json = {}
+    notes = []
+
+    @cache
+    def outputs() -> Array:
+        return outputs_by_passes(region_map, window, grid_side, grid_side).reshape(grid_side**2, -1)
+
+    for name, component, coloring in _colorings_of(region_map, style):
+        ends = draw.value_range(coloring, window, grid_side, outputs) if coloring.has_scale else np.empty(0)
+        values = coloring.per_region
+        has_grey = bool(coloring.nothing and (values is None or (values <= 0).any()))
+        no_values = None if values is None else values[:0].copy()  # Its shape still tells whether it is RGB.
+        bare = coloring._replace(per_region=no_values, field=None, of_output=None, bins=None)
+        notes.append(ScaleNote((name, component), bare, ends, has_grey))
+        if colors := stored_colors(coloring):
+            stored[name] = colors
+    return stored, notes
+
+
+def _colorings_of(region_map: RegionMap, style: MapStyle) -> Iterator[tuple[str, int, Coloring]]:
+    """The style's colour map and limits apply only to the mode that the style names."""
+    for name, mode in MODES.items():
+        for component in range(region_map.policy.network.n_outputs if mode.per_action else 1):
+            try:
+                coloring = mode.coloring(region_map, component)
+            except FastRegionsError:  # The mode doesn't apply, or it has no more components.
+                break
+            if name == style.color and (component == style.component or not mode.per_action):
+                coloring = style.shading.applied_to(coloring)
+            yield name, component, coloring
+
+
+def pack_modes(notes: Iterable[ScaleNote]) -> list[Json]:
+    """From the notes of a run's maps: each mode's label and palette, with its categories or its limits."""
+    notes_by_mode: dict[ModeKey, list[ScaleNote]] = defaultdict(list)
+    for note in notes:
+        notes_by_mode[note.key].append(note)
+    entries = []
+    for (name, component), of_mode in notes_by_mode.items():
+        coloring = of_mode[-1].coloring
+        entry: Json = {"kind": name, "component": component, "label": printable(coloring.label)}
+        entry["palette"] = draw.palette(coloring).tobytes().hex()
+        if coloring.categories:
+            prefix = "action" if coloring.label == "action" else f"{coloring.label} ="
+            names = coloring.names or [f"{prefix} {i}" for i in range(coloring.categories)]
+            entry["names"] = list(map(printable, names))
+        elif coloring.has_scale:
+            entry["limits"] = draw.scale_ends(
+                coloring, np.concatenate([note.value_range for note in of_mode])
+            )
+            entry["logarithmic"] = coloring.logarithmic
+            entry["greyLabel"] = coloring.nothing if any(note.has_grey for note in of_mode) else None
+        elif coloring.colormap:
+            entry["picksFromPalette"] = True
+        entries.append(entry)
+    return entries

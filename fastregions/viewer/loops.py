@@ -85,7 +85,7 @@ class RunLoops:
 
     def goal_text(self, unit: str, n_stored: int) -> str:
         """What `control` says of the run. `n_stored` is how many epochs its file has."""
-        first = control.held_since(self._is_held)
+        first = control.held_since(self._is_held) if self._is_held else None  # which spares importing it
         if first is None and not self._has_goal:
             return ""
         if first is None:

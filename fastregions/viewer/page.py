@@ -3,21 +3,22 @@
 import hashlib
 import json
 import logging
+from bisect import bisect_left
 from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import lru_cache, partial
 from pathlib import Path
 from string import Template
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import draw
-from ..draw.captions import distinct_names, plane_text, stage_text
+from ..draw.captions import distinct_names, plane_text
 from ..draw.default_figure import default_styles
 from ..draw.map_images import zoomed_view
 from ..draw.style import MapStyle
 from ..episodes.known_environments import action_names, coordinate_name, known_environment
 from ..episodes.physics import termination_in
 from ..measure.measure_table import MEASURES, measure_label
-from ..measure.measured_epoch import MeasuredEpoch, Subject
-from ..measure.summary import measured
 from ..policy.policy import Policy, layout_of
 from ..regions.region_map import RegionMap
 from ..space.window import Window, in_unit_square
@@ -26,16 +27,21 @@ from ..support.atomic import write_file
 from ..support.notices import each_notice_once
 from ..support.progress import Progress, part_of
 from ..support.text import printable
-from .color_scales import RunColors
+from .color_scales import pack_modes
 from .defaults import LOOP_EPOCHS
+from .epoch_packing import SHOWN_MEASURES, EpochPacker, PackedEpoch, PackingTask
 from .js_modules import import_map
 from .loops import RunLoops, evenly_spread, known_goal
-from .page_data import Json, pack_map, pack_window, packed_size
+from .page_data import Json, pack_window, packed_size
+
+if TYPE_CHECKING:
+    from ..jobs.side_worker import SideWorker
 
 HUGE_BYTES = 50e6
-# A measure with a meaning gets a curve. The other three are shown only for a single map.
-_SHOWN_MEASURES = [name for name, measure in MEASURES.items() if measure.meaning]
-_SHOWN_MEASURES += ["n_sampled_regions", "dead_units", "always_on_units"]
+# Packing takes time in proportion to the page's bytes, plus as long as this many more for each epoch.
+_EPOCH_WORK = 1e5
+_WORK_WORTH_A_PROCESS = 1e7  # Less is done by the time that a second process has started and could help.
+_PACKING_MODULES = ("fastregions.viewer.epoch_packing", "fastregions.draw.palettes")
 _NAME_LENGTH = 40
 _log = logging.getLogger("fastregions")
 
@@ -56,7 +62,12 @@ def action_style(maps: Sequence[RegionMap], style: MapStyle, component: int = 0)
 
 
 def write_viewer(
-    runs: Sequence[Run], path: Path, style: MapStyle, progress: Progress, title: str | None = None
+    runs: Sequence[Run],
+    path: Path,
+    style: MapStyle,
+    progress: Progress,
+    title: str | None = None,
+    may_start_process: bool = False,
 ) -> None:
     n_bytes = 0.0
     for run in runs:
@@ -68,15 +79,31 @@ def write_viewer(
             "choose fewer epochs with --epoch, or map a smaller window.",
             n_bytes / 1e6,
         )
-    write_file(path, viewer_page(runs, style, progress, title))
+    is_long = n_bytes + _EPOCH_WORK * sum(len(run.epochs) for run in runs) > _WORK_WORTH_A_PROCESS
+    can_be_shared = any(len(run.epochs) >= 3 for run in runs)
+    with _side_worker() if may_start_process and is_long and can_be_shared else nullcontext() as worker:
+        page = viewer_page(runs, style, progress, title, worker)
+    write_file(path, page)
 
 
-def viewer_page(runs: Sequence[Run], style: MapStyle, progress: Progress, title: str | None = None) -> str:
+def _side_worker() -> "SideWorker":
+    from ..jobs.side_worker import SideWorker  # noqa: PLC0415 (a short page needn't load loky)
+
+    return SideWorker(_PACKING_MODULES)
+
+
+def viewer_page(
+    runs: Sequence[Run],
+    style: MapStyle,
+    progress: Progress,
+    title: str | None = None,
+    worker: "SideWorker | None" = None,
+) -> str:
     """Returns the page's HTML. `style` sets what it shows first."""
     short_names = distinct_names([run.name for run in runs], _NAME_LENGTH)
     with each_notice_once():
         packed_runs = [
-            _pack_run(run, short_names[index], style, part_of(progress, index, len(runs)))
+            _pack_run(run, short_names[index], style, part_of(progress, index, len(runs)), worker)
             for index, run in enumerate(runs)
         ]
     data = {
@@ -101,7 +128,9 @@ def page_html(data: Json) -> str:
     return template.substitute(css=css, data=data_text, import_map=import_map(), nonce=nonce, connect=connect)
 
 
-def _pack_run(run: Run, short_name: str, style: MapStyle, progress: Progress) -> Json:
+def _pack_run(
+    run: Run, short_name: str, style: MapStyle, progress: Progress, worker: "SideWorker | None"
+) -> Json:
     epochs = sorted(set(run.epochs))
     loops = RunLoops(run.dynamics, epochs, run.n_loops)
     last_map = run.maps[epochs[-1]]
@@ -109,19 +138,27 @@ def _pack_run(run: Run, short_name: str, style: MapStyle, progress: Progress) ->
     policy = last_map.policy
     window = run.maps.window
     first_view = zoomed_view(window, style.x, style.y)
-    colors = RunColors(style, len(epochs))
+    packer = EpochPacker(style, len(epochs), len(run.maps))
+
+    @lru_cache(maxsize=1)  # An epoch's loop needs the map that has just been packed.
+    def map_of(epoch: int) -> RegionMap:
+        return last_map if epoch == last_map.epoch else run.maps[epoch]
+
+    def pack_here(epoch: int) -> PackedEpoch:
+        return packer.pack(map_of(epoch), part_of(progress, bisect_left(epochs, epoch), len(epochs)))
+
+    task_for = partial(PackingTask, packer, run.maps.path, run.maps.provenance)
+    results = worker.map(pack_here, epochs, task_for) if worker else map(pack_here, epochs)
     packed_epochs: list[Json] = []
-    for index, epoch in enumerate(epochs):
-        region_map = last_map if epoch == last_map.epoch else run.maps[epoch]
-        packed_map = pack_map(region_map, part_of(progress, index, len(epochs)))
-        packed_map["stage"] = stage_text(region_map, len(run.maps))
-        packed_map["storedColors"] = colors.add(region_map)
-        loop = packed_map["loop"] = loops.add(region_map, epoch)
-        to_measure = MeasuredEpoch(Subject.of_map(region_map), previous=None, paths=None)
-        measures = {name: measured(to_measure, name) for name in _SHOWN_MEASURES}
+    scale_notes = []
+    for epoch, packed in zip(epochs, results, strict=True):
+        may_have_loop = run.dynamics is not None or packed.env is not None  # If not, the map needn't be read.
+        loop = packed.map["loop"] = loops.add(map_of(epoch), epoch) if may_have_loop else None
         has_parts = {"hasLoop": bool(loop), "hasBasins": bool(loop and loop["basins"])}
-        packed_epochs.append({"epoch": epoch, "measures": measures, **has_parts, "map": packed_map})
-    modes = colors.modes()
+        packed_epochs.append({"epoch": epoch, "measures": packed.measures, **has_parts, "map": packed.map})
+        scale_notes += packed.scale_notes
+        progress(len(packed_epochs) / len(epochs))
+    modes = pack_modes(scale_notes)
     if any(entry["hasBasins"] for entry in packed_epochs):
         modes.append({"kind": "basin", "component": 0, "label": "basins of the closed loop"})
     return {
@@ -179,7 +216,7 @@ def pack_measures() -> Json:
             "meaning": MEASURES[name].meaning,
             "ifSampled": MEASURES[name].if_sampled,
         }
-        for name in _SHOWN_MEASURES
+        for name in SHOWN_MEASURES
     }
 
 

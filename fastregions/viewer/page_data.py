@@ -1,11 +1,11 @@
 """Packs windows, maps and policies as JSON for the page. js/data/schema.d.ts describes every field."""
 
 import base64
-import zlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from isal import isal_zlib
 
 from .. import draw
 from ..draw.captions import agreement_text, cell_name, count_text, trajectory_name
@@ -29,9 +29,8 @@ Packer = Callable[[Any, str], Any]  # such as `packed`
 
 
 def packed(values: Any, dtype: str) -> Json:
-    """Deflates an array. A large one is compressed less, to save time."""
-    raw = np.ascontiguousarray(values, dtype).tobytes()
-    deflated = zlib.compress(raw, 6 if len(raw) < 2**22 else 2)
+    """Deflates an array."""
+    deflated = isal_zlib.compress(np.ascontiguousarray(values, dtype).tobytes())
     return {"dtype": dtype, "base64": base64.b64encode(deflated).decode()}
 
 
