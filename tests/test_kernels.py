@@ -13,6 +13,8 @@ import fastregions as fr
 from fastregions.kernels import pattern_table
 from fastregions.kernels.exact import cell_stack, square_driver
 from fastregions.kernels.sampling import sampling_driver
+from fastregions.kernels.stack_layout import stacked
+from fastregions.mapping.planes import window_plane
 from fastregions.support.polygons import Polygons, in_parts, join_polygons, subset
 
 seeds = st.integers(0, 10**6)
@@ -210,6 +212,30 @@ def test_tiny_buffers_and_colliding_hashes_change_nothing(activation, method, mo
         monkeypatch.setattr(sampling_driver, name, 1)
     monkeypatch.setattr(pattern_table, "HASH_MASK", 0)
     assert_identical(fr.map_regions(policy, SQUARE, (90, 50), method, threads=2), expected)
+
+
+def test_a_walk_shares_its_work_with_idle_threads(monkeypatch):
+    monkeypatch.setattr(square_driver, "_QUOTA_FOR_SHARING", 1)
+    layers = random_layers([12] * 17)  # enough bits to start threads, and few enough regions for one task
+    policy = fr.Policy.from_layers(layers)
+    window = fr.Window((-0.2, 0.2), (-0.2, 0.2))
+    alone = fr.map_regions(policy, window, 50, threads=1)
+    assert 200 < alone.n_regions < square_driver.REGIONS_PER_TASK
+    network = stacked(policy.network, window_plane(policy, window))
+    batches = list(square_driver.cut_in_batches(network, threads=8))
+    assert len(batches) > 3  # the first task, the two that it leaves, and what those hand back
+    assert np.array_equal(square_driver.gather(network, batches, 1)[1], alone.patterns)
+    shared = fr.map_regions(policy, window, 50, threads=8)
+    assert_identical(shared, alone)
+    check_map(shared, layers)
+
+
+@pytest.mark.parametrize("axes", [(0, 1), (1, 0)])
+@pytest.mark.parametrize("scaling", [None, ([0.3, -2], [0.7, 1.9], None), ([0.3, -9], [0.7, 1.9], 1.5)])
+def test_a_whole_window_equals_the_slice_that_holds_nothing(axes, scaling):
+    policy = random_policy([9, 7], normalizer=scaling and fr.Normalizer(*scaling))
+    windows = [fr.Window((-1.3, 0.9), (0.1, 2.2), axes, at) for at in (None, [5, 6])]
+    assert_identical(*(fr.map_regions(policy, window, 30) for window in windows))
 
 
 def test_labels_beyond_sixteen_bits():

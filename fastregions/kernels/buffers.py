@@ -1,5 +1,7 @@
 """Buffers for the kernels' vector loads, which are quickest when they don't straddle a cache line."""
 
+import ctypes
+
 import numpy as np
 
 from ..support.arrays import Array
@@ -10,7 +12,8 @@ _CACHE_LINE = 64  # bytes
 def aligned(length: int, start_with: Array | None = None) -> Array:
     """A float64 buffer that starts on a cache line. It holds `start_with`, if given, and then garbage."""
     raw = np.empty(length + _CACHE_LINE // 8)
-    start = (-raw.ctypes.data % _CACHE_LINE) // 8
+    address = ctypes.addressof(ctypes.c_char.from_buffer(raw))  # `raw.ctypes` takes several times as long
+    start = (-address % _CACHE_LINE) // 8
     buffer = raw[start : start + length]
     if start_with is not None:
         buffer[: len(start_with)] = start_with

@@ -8,6 +8,7 @@ That changes no sign, keeps squares within float64's range, and undoes any such 
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -20,12 +21,26 @@ from .bit_order import packbits_slot
 from .buffers import aligned, aligned_zeros
 from .jit import helper, kernel
 from .simd import LANES
-from .stacked_network import BLOCK, CONSTANT, DU, DV, TOLERANCE2, PassBuffers, StackedNetwork, slot_index
+from .stacked_network import (
+    BLOCK,
+    CONSTANT,
+    DU,
+    DV,
+    TOLERANCE2,
+    UNIT,
+    PassBuffers,
+    StackedNetwork,
+    slot_index,
+)
 
 OVERFLOW = "the network overflows float64 on this window. Check its weights and the window."
 # What `_place_layer` notes about each unit for the next layer: its size, what it was divided by, and where
 # its outgoing weights start. The first two are in units of the layer's largest divisor, lest they overflow.
-_SIZE, _DIVISOR, _WEIGHTS_AT = range(3)
+_NOTE = np.dtype([("magnitude", float), ("divisor", float), ("weights_at", np.uint64)], align=True)
+_FLOAT64 = np.dtype(np.float64)
+_NO_NOTES = np.empty(0, _NOTE)
+_LEAST_EXPONENT, _GREATEST_EXPONENT = -1075, 1023  # The least power of two rounds to 0.
+_POWERS_OF_TWO = np.array([math.ldexp(1.0, n) for n in range(_LEAST_EXPONENT, _GREATEST_EXPONENT + 1)])
 _NO_SIZE = -(1 << 40)  # the exponent of a unit that is always 0
 
 
@@ -46,8 +61,9 @@ def stacked_with_output(network: Network, plane: Array | None) -> tuple[StackedN
     """
     layers = lower(network, with_output=True)
     if plane is None:
-        return _lay_out([_carried_layer(network.n_inputs), *layers], network.n_bits, _no_plane())
-    return _lay_out(layers, network.n_bits, plane)
+        layers, plane = [_carried_layer(network.n_inputs), *layers], _no_plane()
+    stack, notes, exponent = _lay_out(layers, network.n_bits, plane)
+    return stack, np.ldexp(notes["divisor"], min(max(exponent, -2000), 1000))
 
 
 def zoomed(network: StackedNetwork, u: float, v: float, half_side: float) -> StackedNetwork:
@@ -65,18 +81,11 @@ def blocks_of(units: int) -> int:
     return (units + LANES - 1) // LANES
 
 
-def widest(network: StackedNetwork) -> int:
-    """The number of blocks in the widest layer."""
-    return int(max(network.layers[:, columns.N_BLOCKS].tolist()))
-
-
 def pass_buffers(network: StackedNetwork, room_for_maps: int) -> PassBuffers:
-    n_slots = widest(network) * LANES
     return PassBuffers(
         maps=aligned(len(network.base) + room_for_maps, network.base),
         words=np.zeros(len(network.word_bits), np.int64),
-        slots=np.empty(n_slots, np.int64),
-        terms=np.empty(4 * n_slots),
+        queue=np.empty(network.widest * LANES, UNIT),
     )
 
 
@@ -90,51 +99,62 @@ def _no_plane() -> Array:
     return np.array([[0.0], [0.0], [1.0]])
 
 
-def _lay_out(layers: Sequence[Lowered], n_bits: int, plane: Array) -> tuple[StackedNetwork, Array]:
-    """Return the network, and what each unit of its last layer was divided by."""
-    network = _empty_network(layers, n_bits)
-    notes = np.empty((len(layers), 3, widest(network) * LANES))
-    exponents = np.zeros(len(layers), np.int64)  # of each layer's largest divisor
+def _lay_out(layers: Sequence[Lowered], n_bits: int, plane: Array) -> tuple[StackedNetwork, Array, int]:
+    """Return the network, the notes on its last layer, and the exponent of that layer's largest divisor."""
+    sizes = [(len(layer.bias), len(layer.leaks), layer.first_bit) for layer in layers]
+    shapes, word_bits, widest, n_blocks, n_weights = _shapes_of(*sizes)
+    shapes = shapes.copy()  # `_place_layer` marks the leaky layers.
+    leaks_at = n_weights + n_blocks * BLOCK
+    numbers = aligned_zeros(leaks_at + n_blocks * LANES)  # One allocation is quicker for a small map.
+    weights, base, leaks = numbers[:n_weights], numbers[n_weights:leaks_at], numbers[leaks_at:]
+    notes, exponent, evenness = _NO_NOTES, 0, 1.0
     for index, layer in enumerate(layers):
+        before, notes = notes, np.empty(len(layer.bias), _NOTE)
         weight, bias = _plain_array(layer.weight), _plain_array(layer.bias)
-        if not _place_layer(network, index, weight, bias, layer.leaks, plane, notes, exponents):
+        exponent, layer_evenness = _place_layer(
+            weight, bias, layer.leaks, plane, before, exponent, shapes[index], weights, base, leaks, notes
+        )
+        if math.isnan(layer_evenness):
             raise PolicyError(OVERFLOW)
-    divisors = notes[-1, _DIVISOR, : len(layers[-1].bias)]
-    return network, np.ldexp(divisors, min(max(exponents[-1], -2000), 1000))
+        evenness *= layer_evenness
+    return StackedNetwork(shapes, leaks, weights, base, word_bits, n_bits, widest, evenness), notes, exponent
 
 
-def _empty_network(layers: Sequence[Lowered], n_bits: int) -> StackedNetwork:
-    """A network with room for `layers`, in which every weight is 0."""
-    cut_blocks = [max(1, blocks_of(len(layer.leaks))) for layer in layers]
-    blocks = [cut + blocks_of(len(layer.bias) - len(layer.leaks)) for cut, layer in zip(cut_blocks, layers)]
-    # A row of weights is an odd number of cache lines long, so that rows don't compete for one cache set.
-    pitches = [(count | 1) * LANES for count in blocks[1:]] + [0]
-    rows = []
+@lru_cache(maxsize=16)  # A run's checkpoints all have the same sizes.
+def _shapes_of(*sizes: tuple[int, int, int]) -> tuple[Array, Array, int, int, int]:
+    """The network's `layers`, `word_bits` and `widest`, and its numbers of blocks and of weights.
+
+    Each layer's size is its number of units, the number of those with bits, and the first bit's position.
+    """
+    rows: list[list[int]] = []
     word_bits: list[int] = []
-    total_blocks = n_weights = 0
-    for layer, n_cut, n_blocks, pitch in zip(layers, cut_blocks, blocks, pitches):
-        rows.append((total_blocks, n_blocks, n_cut, len(word_bits), n_weights, pitch, False))
-        word_bits.extend(range(layer.first_bit, layer.first_bit + LANES * n_cut, 64))
+    widest = total_blocks = n_weights = 0
+    for n_units, n_bits, first_bit in sizes:
+        n_cut = blocks_of(n_bits) or 1
+        n_blocks = n_cut + blocks_of(n_units - n_bits)
+        if rows:
+            # A row of weights is an odd number of cache lines, so that rows don't compete for a cache set.
+            pitch = rows[-1][columns.PITCH] = (n_blocks | 1) * LANES
+            n_weights += rows[-1][columns.N_BLOCKS] * LANES * pitch
+        rows.append([total_blocks, n_blocks, n_cut, len(word_bits), n_weights, 0, 0, n_bits])
+        word_bits.extend(range(first_bit, first_bit + LANES * n_cut, 64))
+        widest = max(widest, n_blocks)
         total_blocks += n_blocks
-        n_weights += n_blocks * LANES * pitch
-    leaks_at = n_weights + total_blocks * BLOCK
-    numbers = aligned_zeros(leaks_at + total_blocks * LANES)  # One allocation is quicker for a small map.
-    return StackedNetwork(
-        layers=np.array(rows, np.int64),
-        leaks=numbers[leaks_at:],
-        weights=numbers[:n_weights],
-        base=numbers[n_weights:leaks_at],
-        word_bits=np.array(word_bits, np.int64),
-        n_bits=n_bits,
-        evenness=np.ones(1),
-    )
+    return np.array(rows, np.int64), np.array(word_bits, np.int64), widest, total_blocks, n_weights
 
 
 def _plain_array(values: Array) -> Array:
     """A writable, contiguous float64 array. Numba would compile a kernel again for each other kind."""
-    if values.dtype == np.float64 and values.flags.carray:
+    if values.dtype is _FLOAT64 and values.flags.carray:
         return values
     return np.array(values, np.float64, order="C")
+
+
+@helper
+def _power_of_two(exponent: int) -> float:
+    """The nearest one that float64 has. A table is much quicker than `math.ldexp`."""
+    power: float = _POWERS_OF_TWO[min(max(exponent, _LEAST_EXPONENT), _GREATEST_EXPONENT) - _LEAST_EXPONENT]
+    return power
 
 
 @helper
@@ -153,87 +173,95 @@ def _base_map(weights: Array, bias: float, plane: Array, n_inputs: int) -> tuple
 
 
 @helper
-def _inherited_size(weight: Array, unit: int, sizes: Array) -> tuple[float, float]:
+def _inherited_size(weights: Array, before: Array) -> tuple[float, float]:
     """The root-sum-square of the terms that the previous layer can add to a unit, and the least of them."""
-    largest, least = 0.0, math.inf
-    for source in range(weight.shape[1]):
-        term = abs(weight[unit, source]) * sizes[source]
-        largest = term if term > largest else largest
-        least = term if term < least and weight[unit, source] != 0 and sizes[source] != 0 else least
-    scale = 1.0 / max(largest, 1e-300)  # It keeps the squares in range.
-    squares = 0.0
-    for source in range(weight.shape[1]):
-        squares += (weight[unit, source] * sizes[source] * scale) ** 2
-    return math.sqrt(squares) / scale, least
+    scale = 1.0
+    while True:
+        largest, least, squares = 1e-300, math.inf, 0.0
+        for source in range(len(before)):
+            term = abs(weights[source]) * before[source].magnitude
+            squares += (term * scale) * (term * scale)
+            largest = term if term > largest else largest
+            if term < least and weights[source] and before[source].magnitude:
+                least = term
+        if scale != 1.0 or 1e-140 < largest < 1e140:
+            return math.sqrt(squares) / scale, least
+        scale = 1.0 / largest  # The squares were out of range, so add them up again.
 
 
 @kernel
 def _place_layer(
-    network: StackedNetwork,
-    layer: int,
     weight: Array,
     bias: Array,
-    leaks: Array,
+    unit_leaks: Array,
     plane: Array,
+    before: Array,
+    exponent_before: int,
+    shape: Array,
+    weights: Array,
+    base: Array,
+    leaks: Array,
     notes: Array,
-    exponents: Array,
-) -> bool:
-    """Scale a layer's units and copy them into their slots. Returns False if a size overflows."""
-    shape = network.layers[layer]
-    before, noted = notes[layer - 1], notes[layer]
-    n_inputs = weight.shape[1] if layer == 0 else 0  # Only the first layer reads the plane.
-    n_sources = weight.shape[1] - n_inputs
-    exponents[layer] = _NO_SIZE
-    evenness = 1.0
+) -> tuple[int, float]:
+    """Scale a layer's units, and copy them into their slots in the network's `weights`, `base` and `leaks`.
+
+    `before` has the notes on the previous layer. Returns the exponent of this one's largest divisor, and its
+    evenness, which is NaN if a size overflows.
+    """
+    n_inputs = weight.shape[1] - len(before)  # Only the first layer reads the plane.
+    largest_exponent, evenness = _NO_SIZE, 1.0
     for unit in range(len(bias)):
-        du, dv, constant, size = _base_map(weight[unit], bias[unit], plane, n_inputs)
-        inherited, least = _inherited_size(weight, unit, before[_SIZE]) if layer > 0 else (0.0, math.inf)
+        row = weight[unit]
+        du, dv, constant, size = _base_map(row, bias[unit], plane, n_inputs)
+        inherited, least = _inherited_size(row, before)
         if not size + inherited < math.inf:
-            return False
+            return largest_exponent, math.nan
 
         # The unit's base map is multiplied by `scale`, and what it inherits by `carry`. Both are limited,
         # for a unit that is all but 0.
         exponent = math.frexp(size)[1] if size else _NO_SIZE
         carry = 0.0
         if inherited:
-            exponent = max(exponent, math.frexp(inherited)[1] + exponents[layer - 1])
-            carry = math.ldexp(1.0, min(exponents[layer - 1] - exponent, 1023))
-        scale = math.ldexp(1.0, min(-exponent, 1023))
+            exponent = max(exponent, math.frexp(inherited)[1] + exponent_before)
+            carry = _power_of_two(exponent_before - exponent)
+        scale = _power_of_two(-exponent)
         if size:
             evenness = min(evenness, size * scale)
         if least < math.inf:
             evenness = min(evenness, least * carry)
+        size, inherited = size * scale, inherited * carry
 
-        if unit < len(leaks):
+        if unit < len(unit_leaks):
             slot = packbits_slot(unit)
-            leak = leaks[unit]
+            leak = unit_leaks[unit]
             shape[columns.LEAKY] |= leak != 0.0
         else:
-            slot = packbits_slot(shape[columns.N_CUT] * LANES + unit - len(leaks))
+            slot = packbits_slot(shape[columns.N_CUT] * LANES + unit - len(unit_leaks))
             leak = 1.0
-        network.leaks[shape[columns.FIRST_BLOCK] * LANES + slot] = leak
+        leaks[shape[columns.FIRST_BLOCK] * LANES + slot] = leak
         at = slot_index(shape[columns.FIRST_BLOCK] * BLOCK, slot)
-        network.base[at + DU] = du * scale
-        network.base[at + DV] = dv * scale
-        network.base[at + CONSTANT] = constant * scale
-        network.base[at + TOLERANCE2] = (TOLERANCE * (size * scale)) ** 2
-        for source in range(n_sources):
-            target = np.uint64(before[_WEIGHTS_AT, source]) + np.uint64(slot)
-            network.weights[target] = weight[unit, source] * before[_DIVISOR, source] * carry
+        base[at + DU] = du * scale
+        base[at + DV] = dv * scale
+        base[at + CONSTANT] = constant * scale
+        base[at + TOLERANCE2] = (TOLERANCE * size) * (TOLERANCE * size)
+        for source in range(len(before)):
+            weights[before[source].weights_at + np.uint64(slot)] = (
+                row[source] * before[source].divisor * carry
+            )
 
-        noted[_SIZE, unit] = math.sqrt((size * scale) ** 2 + (inherited * carry) ** 2) * max(1.0, abs(leak))
-        noted[_DIVISOR, unit] = exponent  # It becomes a divisor below, once the layer's largest is known.
-        noted[_WEIGHTS_AT, unit] = shape[columns.WEIGHTS] + slot * shape[columns.PITCH]
-        exponents[layer] = max(exponents[layer], exponent)
+        note = notes[unit]
+        note.magnitude = math.sqrt(size * size + inherited * inherited) * max(1.0, abs(leak))
+        note.divisor = exponent  # It becomes a divisor below, once the layer's largest is known.
+        note.weights_at = shape[columns.WEIGHTS] + slot * shape[columns.PITCH]
+        largest_exponent = max(largest_exponent, exponent)
 
     for unit in range(len(bias)):
-        relative_exponent = noted[_DIVISOR, unit] - exponents[layer]
-        divisor = 0.0
-        if noted[_SIZE, unit]:
-            divisor = math.ldexp(1.0, int(max(relative_exponent, -2000)))
-            if relative_exponent < -900:  # The unit is too small, beside the others, to be scaled.
-                evenness = 0.0
-        noted[_DIVISOR, unit] = divisor
-        noted[_SIZE, unit] *= divisor
-    network.evenness[0] *= evenness
-    return True
+        note = notes[unit]
+        relative_exponent = int(note.divisor) - largest_exponent
+        note.divisor = _power_of_two(relative_exponent) if note.magnitude else 0.0
+        if (
+            note.magnitude and relative_exponent < -900
+        ):  # The unit is too small, beside the others, to be scaled.
+            evenness = 0.0
+        note.magnitude *= note.divisor
+    return largest_exponent, evenness

@@ -35,10 +35,16 @@ def remaining_subtrees(path: bytes, root_depth: int) -> list[Subtree]:
     return [Subtree(path[:fork] + b"\1", fork + 1), Subtree(path, fork + 1)]
 
 
-def results_after(first: Result, run: Callable[[Subtree], Result], threads: int) -> Iterator[Result]:
+def results_after(
+    first: Result,
+    run: Callable[[Subtree], Result],
+    threads: int,
+    report_idleness: Callable[[bool], None] = lambda is_any_idle: None,
+) -> Iterator[Result]:
     """Yield `first`, and then, in any order, the result of `run` on every subtree in a result's `rest`.
 
-    `run` must be safe to call from that many threads.
+    `run` must be safe to call from that many threads. `report_idleness` is told whether any of them is
+    without work, so that it can have the tasks end early and share theirs.
     """
     subtrees = list(first.rest)
     yield first
@@ -53,6 +59,7 @@ def results_after(first: Result, run: Callable[[Subtree], Result], threads: int)
     n_running = 0
     try:
         while subtrees or n_running:
+            report_idleness(n_running + len(subtrees) < threads)
             for subtree in subtrees:
                 pool.submit(run, subtree).add_done_callback(finished.put)
                 n_running += 1

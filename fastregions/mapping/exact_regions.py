@@ -13,6 +13,7 @@ from ..support.limits import require_memory
 from ..support.option_tables import checked_limit
 from ..support.polygons import Polygons
 from ..support.progress import Progress, unwatched
+from ..support.threads import thread_count
 from .planes import window_plane
 from .precision import require_cuttable
 
@@ -23,7 +24,11 @@ _REMEDY = "Use --method sample or a smaller window"
 
 
 def cut_square(
-    network: StackedNetwork, threads: int, max_regions: int, progress: Progress = unwatched, n_values: int = 0
+    network: StackedNetwork,
+    threads: int | None,
+    max_regions: int,
+    progress: Progress = unwatched,
+    n_values: int = 0,
 ) -> tuple[Polygons, Array]:
     """The regions of the square [-1, 1]² and their patterns, in the order of the patterns."""
     max_regions = checked_limit("max_regions", max_regions)
@@ -38,7 +43,7 @@ def cut_square(
         if n_regions > max_regions:
             raise _too_many(f"more than {max_regions:,} regions")
         if n_before < estimate_after <= n_regions:
-            _refuse_if_hopeless(network, max_regions, threads)
+            _refuse_if_hopeless(network, max_regions, thread_count(threads))
         if progress is not unwatched:
             share_done += batch.polygons.areas.sum() / 4
             progress(share_done)

@@ -90,7 +90,8 @@ def map_regions(
     window = window_of_states(policy, window)
     max_regions = checked_limit("max_regions", max_regions)
     size = grid_on(window, grid_size(resolution, max_side))
-    threads = thread_count(threads)
+    if threads is not None:  # The cores are counted only when there proves to be work for them.
+        threads = thread_count(threads)
     n_pixels = size[0] * size[1] if size else 0
     remedy = "Use `fastregions map`, which streams the grid to a file."
     require_memory(n_pixels, "the grid", remedy)  # at a byte each, until the regions are counted
@@ -99,7 +100,8 @@ def map_regions(
     region_map = regions.as_map(policy, window)
     if regions.grid:
         require_memory(n_pixels * regions.label_type.itemsize, "the grid", remedy)
-        region_map.labels = paint_grid(regions.grid, regions.label_type, threads, region_map.pixel_counts)
+        counts = region_map.pixel_counts
+        region_map.labels = paint_grid(regions.grid, regions.label_type, thread_count(threads), counts)
     return region_map
 
 
@@ -108,14 +110,14 @@ def partition(
     window: Window,
     size: tuple[int, int] | None,
     method: str,
-    threads: int,
+    threads: int | None,
     max_regions: int = MAX_REGIONS,
     progress: Progress = unwatched,
 ) -> Partition:
     """Run a method that `choose_method` has returned. `size` is the grid's (width, height), if any."""
     size = grid_on(window, size)
     if method == "sample" and size:
-        sampled = SampledGrid(for_sampling(policy, window), *size, threads, progress)
+        sampled = SampledGrid(for_sampling(policy, window), *size, thread_count(threads), progress)
         return Partition(method, sampled.patterns, None, sampled)
     network = for_cutting(policy.network, window_plane(policy, window))
     in_square, patterns = cut_square(network, threads, max_regions, progress)

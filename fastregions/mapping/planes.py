@@ -9,26 +9,41 @@ import numpy as np
 from ..policy.normalizer import normalized
 from ..policy.policy import Policy
 from ..space.box import Box
-from ..space.window import Window
+from ..space.window import Window, require_fit
 from ..support.arrays import Array
 
 
-@np.errstate(over="ignore", invalid="ignore")
 def window_plane(policy: Policy, window: Window) -> Array:
     """The plane that stretches the square over a flat window."""
+    if window.at or window.observe:
+        return _plane_of_slice(policy, window)
+    # The window spans all the inputs. For so few numbers, arrays would take four times as long.
+    require_fit(window, policy.state_dim)
+    plane = np.zeros((3, len(window.axes) + 1))
+    for row, (axis, (low, high)) in enumerate(zip(window.axes, (window.x, window.y))):
+        mean, std = 0.0, 1.0
+        if policy.normalizer:
+            mean, std = policy.normalizer.mean.item(axis), policy.normalizer.std.item(axis)
+        plane[row, axis] = (high - low) / 2 / std
+        plane[2, axis] = ((low - mean) / std + (high - mean) / std) / 2
+    plane[2, -1] = 1.0
+    return _with_clipped_inputs_near(plane, policy)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _plane_of_slice(policy: Policy, window: Window) -> Array:
     origin, basis = window.plane(policy.state_dim)
     (left, right), (bottom, top) = window.x, window.y
     half_sides = [[(right - left) / 2, 0.0], [0.0, (top - bottom) / 2]]
     inputs = np.dot([*half_sides, [left, bottom], [right, top]], basis)
-    slopes, corners = inputs[:2], inputs[2:]
-    corners += origin
-    if policy.normalizer:
-        # Normalising the corners first keeps the precision of a window that lies far from 0.
-        corners -= policy.normalizer.mean
-        inputs /= policy.normalizer.std
+    low, high = inputs[2] + origin, inputs[3] + origin
     plane = np.zeros((3, len(origin) + 1))
-    plane[:2, :-1] = slopes
-    plane[2, :-1] = (corners[0] + corners[1]) / 2
+    plane[:2, :-1] = inputs[:2]
+    if normalizer := policy.normalizer:
+        # Normalising the corners first keeps the precision of a window that lies far from 0.
+        low, high = normalized(normalizer, low), normalized(normalizer, high)
+        plane[:2, :-1] /= normalizer.std
+    plane[2, :-1] = (low + high) / 2.0
     plane[2, -1] = 1.0
     return _with_clipped_inputs_near(plane, policy)
 

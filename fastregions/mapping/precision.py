@@ -79,9 +79,9 @@ def _has_inner_waves(network: Network) -> bool:
 
 
 def needs_survey(network: Network, stack: StackedNetwork) -> bool:
-    saturates = any(step.n_bits > step.width for step in network.steps)  # Its units have several kinks.
-    (evenness,) = stack.evenness  # It is tiny if some sum has terms of wildly different sizes.
-    return saturates or len(stack.layers) > _MOST_LAYERS or evenness < _LEAST_EVENNESS
+    saturates = any(len(step.activation.hinges) > 1 for step in network.steps if step.activation)
+    is_uneven = stack.evenness < _LEAST_EVENNESS  # Some sum has terms of wildly different sizes.
+    return saturates or len(stack.layers) > _MOST_LAYERS or is_uneven
 
 
 def require_cuttable(network: Network, stack: StackedNetwork, plane: Array, remedy: str) -> None:

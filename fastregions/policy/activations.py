@@ -11,6 +11,7 @@ that emits vector instructions instead, and the viewer passes one that emits Jav
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -344,7 +345,7 @@ class Activation:
     def piecewise_linear(self) -> bool:
         return self.kind.slope is None
 
-    @property
+    @cached_property
     def hinges(self) -> list[Hinge]:
         return self.kind.hinges(*self.arguments) if self.kind.hinges else [Hinge()]
 

@@ -84,7 +84,8 @@ def _as_plain_stack(network: Network) -> list[Lowered] | None:
         if other_hinges or not _is_at_zero(hinge) or hinge.weight != 1.0:
             return None
         weight, bias = network.layers[number - 1]
-        leaks = np.full(len(bias), hinge.leak, float)
+        leaks = np.empty(len(bias))
+        leaks[:] = hinge.leak
         layers.append(Lowered(weight, bias, leaks, network.bit_ranges[number].start))
     return layers
 

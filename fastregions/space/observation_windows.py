@@ -22,6 +22,8 @@ _log = logging.getLogger("fastregions")
 
 def window_of_states(policy: Policy, window: Window) -> Window:
     """The window itself, unless it is one of observations. Then the memory is zero."""
+    if n_dimensions(window) == policy.state_dim:
+        return window
     layout = layout_of(policy)
     if not is_of_observations(layout, window):
         return window

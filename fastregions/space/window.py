@@ -224,8 +224,9 @@ class Window:
         if self.basis is not None:
             return origin, np.array(self.basis)
         basis = np.zeros((2, state_dim)) if self.slopes is None else np.array(self.slopes)
-        origin[list(self.axes)] = 0.0
-        basis[:, list(self.axes)] = np.eye(2, len(self.axes))
+        for direction, axis in enumerate(self.axes):
+            origin[axis] = 0.0
+            basis[direction, axis], basis[1 - direction, axis] = 1.0, 0.0
         return origin, basis
 
     def states(self, points: Any) -> Array:

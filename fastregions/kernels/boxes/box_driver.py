@@ -12,7 +12,7 @@ from ...support.arrays import Array
 from ..bit_order import packbits_slot, pattern_bytes, pattern_words
 from ..buffers import aligned
 from ..simd import LANES
-from ..stack_layout import OVERFLOW, widest
+from ..stack_layout import OVERFLOW
 from ..stacked_network import BLOCK, CONSTANT, StackedNetwork
 from ..task_tree import Subtree, remaining_subtrees
 from . import tree_walks
@@ -120,7 +120,7 @@ class BoxWorker(threading.local):
         return remaining_subtrees(bytes(self._stack.path[:depth].tolist()), subtree.root_depth)
 
     def _new_stack(self, depths: int, most_vertices: int) -> BoxStack:
-        n_blocks = widest(self.network)
+        n_blocks = self.network.widest
         n_slots = n_blocks * LANES
         stack = BoxStack(
             cells=stack_with_cube(self.n_axes, depths, most_vertices),

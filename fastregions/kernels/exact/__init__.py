@@ -18,6 +18,7 @@ the sums that take one layer to the next.
 
 - `convex_polygon.py`: the geometry of one polygon and one line.
 - `cell_stack.py`: the memory of a walk.
+- `running_pattern.py`: the pattern of the cell that is being cut.
 - `unit_sorting.py`: which units are on, off or crossing on a cell.
 - `square_cutter.py`: the walk itself. Start reading here.
 - `square_driver.py`: shares the walk among threads, and gathers its regions.

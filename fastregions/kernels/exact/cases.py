@@ -22,7 +22,7 @@ from ...support.polygons import (
     fields_of,
     sliced,
 )
-from ..jit import ZERO, helper, kernel
+from ..jit import helper, kernel
 from . import convex_polygon as geometry
 from .convex_polygon import BOTH_SIDES, NEGATIVE, VERTEX, Line
 
@@ -55,12 +55,11 @@ def divide(pieces: Polygons, cases: Cases) -> Subdivision:
     sizes = pieces.offsets[1:] - pieces.offsets[:-1]
     most_vertices = int(sizes.max(initial=0)) + 2 * len(cases.weights) + 2
     scratch = np.empty((3, most_vertices), VERTEX)
-    heights = np.empty(most_vertices)
     room = 3 * len(sizes) // 2 + 16
     while True:
         out = allocate_polygons(room, 5 * room + most_vertices, pieces.values.shape[2])
         parents, met = np.empty(room, np.int64), np.empty(room, np.int64)
-        count = _write_parts(fields_of(pieces), cases, fields_of(out), parents, met, scratch, heights)
+        count = _write_parts(fields_of(pieces), cases, fields_of(out), parents, met, scratch)
         if count >= 0:
             return Subdivision(sliced(out, 0, count), parents[:count], met[:count])
         room *= 3
@@ -74,21 +73,18 @@ def _write_parts(
     parents: Array,
     met: Array,
     scratch: Array,
-    heights: Array,
 ) -> int:
     """Write each part to `out`, its piece to `parents` and its case to `met`. Returns their count, or -1."""
     _, _, areas, _, values = pieces
     _, _, _, _, out_values = out
-    polygon = scratch[0]
-    count = ZERO
+    count = 0
     for piece in range(len(areas)):
         for case in range(len(cases.offsets) - 1):
-            n = geometry.read_piece(pieces, piece, polygon)
-            n, is_whole = _clip(scratch, n, cases, case, values[piece], heights)
+            n = geometry.read_piece(pieces, piece, scratch[0])
+            polygon, n, is_whole = _clip(scratch, n, cases, case, values[piece])
             if n == 0:
                 continue
-            area = areas[piece] if is_whole else geometry.area(polygon, n)
-            if not geometry.write_polygon(polygon, n, area, out, count):
+            if not geometry.write_polygon(polygon, n, out, count):
                 return -1
             for row in range(4):
                 for column in range(values.shape[2]):
@@ -102,23 +98,28 @@ def _write_parts(
 
 
 @helper
-def _clip(scratch: Array, n: int, cases: Cases, case: int, values: Array, heights: Array) -> tuple[int, bool]:
-    """Clip the polygon `scratch[0]` to a case. Returns its size, or 0, and whether it is still whole."""
-    polygon = scratch[0]
+def _clip(scratch: Array, n: int, cases: Cases, case: int, values: Array) -> tuple[Array, int, bool]:
+    """Clip the polygon `scratch[0]` to a case. Returns the rest, its size or 0, and whether it is whole."""
+    polygon, spare = scratch[0], scratch[1]
     is_whole = True
     for condition in range(cases.offsets[case], cases.offsets[case + 1]):
         line = _line_of(cases.weights[condition], values)
-        has_positive, has_negative = geometry.measure_heights(polygon, n, line, heights)
+        highest, lowest = geometry.measure_heights(polygon, n, line)
+        has_positive, has_negative = (
+            polygon[highest].height > line.tolerance,
+            polygon[lowest].height < -line.tolerance,
+        )
         if not has_positive and (has_negative or cases.is_strict[condition]):
-            return ZERO, False
+            return polygon, 0, False
         if has_negative:
-            side = geometry.side_of(polygon, n, line, heights)
+            side = geometry.side_of(polygon, n, line, highest, lowest)
             if side == NEGATIVE:
-                return ZERO, False
+                return polygon, 0, False
             if side == BOTH_SIDES:
-                n, _ = geometry.split(polygon, n, line, heights, scratch[1], scratch[2])
+                n, _ = geometry.split(polygon, n, line, highest, lowest, spare, scratch[2])
+                polygon, spare = spare, polygon
                 is_whole = False
-    return n, is_whole
+    return polygon, n, is_whole
 
 
 @helper

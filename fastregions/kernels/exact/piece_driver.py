@@ -13,7 +13,7 @@ from .cell_stack import DONE, OUTPUT_FULL, enlarged_stack, new_stack
 from .convex_polygon import SQUARE_CORNERS, SQUARE_NORMALS
 from .piece_values import stretch
 from .square_cutter import cut_pieces
-from .square_driver import REGIONS_PER_TASK, new_output
+from .square_driver import NO_QUOTA, REGIONS_PER_TASK, new_output
 
 
 def square_piece(plane: Array) -> Polygons:
@@ -24,10 +24,9 @@ def square_piece(plane: Array) -> Polygons:
 
 def on_rectangle(polygons: Polygons, x: tuple[float, float], y: tuple[float, float]) -> Polygons:
     """Stretch polygons from the square to the rectangle with those ranges, and drop any values."""
-    vertices = np.empty(polygons.vertices.shape)
-    stretch(polygons.vertices, np.array([x, y]), vertices)
-    area = (x[1] - x[0]) * (y[1] - y[0])
-    return Polygons(vertices, polygons.offsets, polygons.areas * (area / 4))
+    vertices, areas = np.empty(polygons.vertices.shape), np.empty(len(polygons.areas))
+    stretch(polygons.vertices.ravel(), polygons.areas, x, y, vertices.ravel(), areas)
+    return Polygons(vertices, polygons.offsets, areas)
 
 
 def unscale(pieces: Polygons, divisors: Array) -> None:
@@ -59,7 +58,7 @@ class PieceCutter(threading.local):
         while True:
             out, patterns = new_output(network, self._stack, room, len(self._divisors))
             parents = np.empty(room, np.int64)
-            buffers = self._stack, fields_of(out), patterns, parents
+            buffers = self._stack, fields_of(out), patterns, NO_QUOTA, parents
             status, count, n_done = cut_pieces(
                 network, *buffers, fields_of(pieces), n_done, self._mean, self._std
             )

@@ -3,7 +3,7 @@
 from ...policy.lowering import TOLERANCE
 from ...support.arrays import Array
 from ...support.polygons import INTERCEPT, ROUNDING, U_SLOPE, V_SLOPE
-from ..jit import kernel
+from ..jit import helper, kernel
 
 
 @kernel
@@ -49,12 +49,24 @@ def carry_rounding(states: Array, following: Array) -> None:
 
 
 @kernel
-def stretch(points: Array, bounds: Array, out: Array) -> None:
-    """Move points from the square to the rectangle whose ranges are the rows of `bounds`."""
-    for i in range(len(points)):
-        for axis in range(2):
-            low, high = bounds[axis, 0], bounds[axis, 1]
-            half = 0.5 * (high - low)
-            # Measuring from the nearer edge puts the square's edges exactly on the bounds.
-            position = points[i, axis]
-            out[i, axis] = low + (1.0 + position) * half if position < 0 else high - (1.0 - position) * half
+def stretch(
+    points: Array,
+    areas: Array,
+    x: tuple[float, float],
+    y: tuple[float, float],
+    new_points: Array,
+    new_areas: Array,
+) -> None:
+    """Move polygons from the square to a rectangle. The arrays of points are flat: x, y, x, y and so on."""
+    for i in range(len(points) // 2):
+        new_points[2 * i] = _stretched(points[2 * i], x[0], x[1])
+        new_points[2 * i + 1] = _stretched(points[2 * i + 1], y[0], y[1])
+    for i in range(len(areas)):
+        new_areas[i] = areas[i] * ((x[1] - x[0]) * (y[1] - y[0]) / 4)
+
+
+@helper
+def _stretched(position: float, low: float, high: float) -> float:
+    """Measuring from the nearer edge puts the square's edges exactly on `low` and `high`."""
+    half = 0.5 * (high - low)
+    return low + (1.0 + position) * half if position < 0 else high - (1.0 - position) * half

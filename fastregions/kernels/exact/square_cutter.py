@@ -7,17 +7,20 @@ Replaying a path repeats the same arithmetic, so results don't depend on how thr
 
 import math
 
+import numpy as np
+
 from ...policy.lowering import TOLERANCE
 from ...support.arrays import Array
 from ...support.polygons import INTERCEPT, ROUNDING, U_SLOPE, V_SLOPE, PolygonFields
 from .. import stacked_network as stacked
-from ..bit_order import pack, packbits_slot
-from ..jit import ZERO, helper, kernel
+from ..bit_order import packbits_slot
+from ..jit import helper, kernel
 from ..simd import LANES
 from ..stacked_network import BLOCK, CONSTANT, DU, DV, TOLERANCE2, StackedNetwork
 from . import convex_polygon as geometry
 from .cell_stack import DONE, OUTPUT_FULL, POLYGON_FULL, STACK_FULL, CellStack
 from .convex_polygon import BOTH_SIDES, NEGATIVE, POSITIVE, SQUARE_CORNERS, SQUARE_NORMALS, Line
+from .running_pattern import write_pattern
 from .unit_sorting import sort_all_units, sort_crossing_units
 
 
@@ -27,6 +30,7 @@ def _walk(
     stack: CellStack,
     out: PolygonFields,
     patterns: Array,
+    quota: Array,
     n_regions: int,
     n_replayed: int,
     root_depth: int,
@@ -34,87 +38,87 @@ def _walk(
     """Cut the stack's first cell into regions, and write them after the `n_regions` that `out` holds.
 
     The first `n_replayed` splits take the sides in `stack.path`. The walk never goes back to any of the
-    first `root_depth` splits. Returns (status, the regions now in `out`, the depth where it stopped).
+    first `root_depth` splits. It stops early if `out` holds over `quota[0]` regions for each level of its
+    depth, and another thread may lower that number. Returns (status, the regions now in `out`, its depth).
     """
     maps = stack.maps
-    # Where the second and third parts of `maps` start.
-    complete_maps = len(network.base)
-    partial_maps = 2 * len(network.base)
-    partial_size = stack.crossing.shape[1] // LANES * BLOCK
-    top = layer = depth = ZERO  # the current cell's place on the stack, its layer, and its depth in the tree
-    parent = side = ZERO  # the place of the cell that it was cut from, and which side of the cut it is on
+    partial_size = stack.units.shape[1] // LANES * BLOCK
+    top = layer = depth = 0  # the current cell's place on the stack, its layer, and its depth in the tree
+    parent = side = 0  # the place of the cell that it was cut from, and which side of the cut it is on
+    map_at = 0  # where the layer's complete map starts, when the cell enters it
     is_new_layer = True
+    # Each place on the stack gets a row of `polygons` when it is first reached, and one row is kept spare.
+    stack.cells[0].outline, spare_row, n_rows = 0, 1, 2
+    stack.words[-1] = 0  # No unit sets the bits beyond the pattern's end.
     while True:
-        cell = stack.cells[top]
-        polygon = stack.polygons[top]
-        n = cell.n_vertices
+        cell = stack.cells[np.uint64(top)]
+        polygon, n = stack.polygons[cell.outline], cell.n_vertices
         is_last_layer = layer + 1 == len(network.layers)
-        base_at = network.layers[layer, stacked.FIRST_BLOCK] * BLOCK
-        next_base_at = base_at + network.layers[layer, stacked.N_BLOCKS] * BLOCK
-        map_at = complete_maps + base_at if layer > 0 else base_at
 
         # 1. Decide the units whose lines miss the cell, and add their outputs to the next layer's map.
         if is_new_layer:
-            n_queued, n_crossing = sort_all_units(network, stack, top, layer, map_at)
-            sum_so_far = next_base_at
+            n_queued, n_crossing = sort_all_units(network, stack, top, layer, map_at, polygon, n)
+            shape = network.layers[np.uint64(layer)]
+            sum_at = (shape[stacked.FIRST_BLOCK] + shape[stacked.N_BLOCKS]) * BLOCK  # the next layer's base
         else:
-            n_queued, n_crossing = sort_crossing_units(network, stack, top, parent, layer, map_at, side)
-            sum_so_far = partial_maps + parent * partial_size
-        if not is_last_layer:
-            new_sum = partial_maps + top * partial_size if n_crossing else complete_maps + next_base_at
-            stacked.accumulate(network, layer, stack.slots, stack.terms, n_queued, maps, sum_so_far, new_sum)
-        cell.n_crossing = n_crossing
+            n_queued, n_crossing = sort_crossing_units(network, stack, top, parent, side, polygon, n)
+            sum_at = stack.cells[np.uint64(parent)].sum_at
+        if n_queued:
+            own_sum_at = len(network.base) + top * partial_size
+            stacked.accumulate(network, layer, stack.units[-1], n_queued, maps, sum_at, own_sum_at)
+            sum_at = own_sum_at
+        cell.layer, cell.n_crossing, cell.sum_at = layer, n_crossing, sum_at
         parent = top
         is_new_layer = False
 
         if n_crossing:
             # 2. Split the cell by the first unit that crosses it.
-            if top + 2 >= len(stack.cells):
+            if top + 1 == len(stack.cells):
                 return STACK_FULL, n_regions, depth
             if n + 2 > len(polygon):
                 return POLYGON_FULL, n_regions, depth
-            at = stacked.slot_index(map_at, stack.crossing[top, 0])
-            line = Line(maps[at + DU], maps[at + DV], maps[at + CONSTANT], math.sqrt(maps[at + TOLERANCE2]))
-            geometry.measure_heights(polygon, n, line, stack.heights)
-            side = geometry.side_of(polygon, n, line, stack.heights)
+            unit = stack.units[np.uint64(top), 0]
+            line = Line(unit.du, unit.dv, unit.constant, math.sqrt(unit.tolerance2))
+            highest, lowest = geometry.measure_heights(polygon, n, line)
+            side = geometry.side_of(polygon, n, line, highest, lowest)
             if side != BOTH_SIDES:
                 # The line only grazes the cell, which stays whole. Step 1 now gives the unit this `side`.
                 continue
-            n_positive, n_negative = geometry.split(
-                polygon, n, line, stack.heights, stack.polygons[top + 1], stack.polygons[top + 2]
-            )
-            side = stack.path[depth] if depth < n_replayed else NEGATIVE
-            stack.path[depth] = side
-            depth += 1
             # The positive half takes the cell's place. It waits there while the negative half is cut.
-            cell.n_vertices = n_positive
-            cell.layer = layer
+            half = stack.cells[np.uint64(top + 1)]
+            if n_rows == top + 2:
+                half.outline = n_rows
+                n_rows += 1
+            cell.outline, spare_row = spare_row, np.int64(cell.outline)
+            positive, negative = stack.polygons[cell.outline], stack.polygons[half.outline]
+            sizes = geometry.split(polygon, n, line, highest, lowest, positive, negative)
+            cell.n_vertices, half.n_vertices = sizes
+            side = stack.path[np.uint64(depth)] if depth < n_replayed else NEGATIVE
+            stack.path[np.uint64(depth)] = side
+            depth += 1
             cell.depth = depth
             if side == NEGATIVE:
                 top += 1
-                stack.cells[top].n_vertices = n_negative
         elif not is_last_layer:
             # 3. Every unit of this layer is decided, so the next layer is affine on the cell.
             layer += 1
+            map_at = sum_at
             is_new_layer = True
         else:
             # 4. Every unit is decided, so the cell is a region. Write it, and go back to the last that waits.
-            area = geometry.area(polygon, n)
-            if n_regions == len(patterns) or not geometry.write_polygon(polygon, n, area, out, n_regions):
+            if n_regions > quota[0] * (depth + 1) or not geometry.write_polygon(polygon, n, out, n_regions):
                 return OUTPUT_FULL, n_regions, depth
-            pack(network.word_bits, stack.words, patterns, n_regions)
+            write_pattern(stack.words, patterns, n_regions)
             _write_outputs(maps, map_at, out, n_regions)
             n_regions += 1
-            if top == 0 or stack.cells[top - 1].depth <= root_depth:
+            if top == 0 or stack.cells[np.uint64(top - 1)].depth <= root_depth:
                 return DONE, n_regions, depth
-            top -= 1
-            parent = top
-            layer = stack.cells[top].layer
-            depth = stack.cells[top].depth
-            side = stack.path[depth - 1] = POSITIVE
-            n_replayed = (
-                ZERO  # The walk has left the replayed path, so new splits start on the negative side.
-            )
+            top = parent = top - 1
+            waiting = stack.cells[np.uint64(top)]
+            layer, depth = waiting.layer, waiting.depth
+            side = stack.path[np.uint64(depth - 1)] = POSITIVE
+            # The walk has left the replayed path, so new splits start on the negative side.
+            n_replayed = 0
 
 
 @helper
@@ -141,6 +145,7 @@ def cut_subtree(
     stack: CellStack,
     out: PolygonFields,
     patterns: Array,
+    quota: Array,
     depth: int,
     root_depth: int,
 ) -> tuple[int, int, int]:
@@ -153,7 +158,7 @@ def cut_subtree(
         corner.u, corner.v = SQUARE_CORNERS[i, 0], SQUARE_CORNERS[i, 1]
         corner.normal_u, corner.normal_v = SQUARE_NORMALS[i, 0], SQUARE_NORMALS[i, 1]
     stack.cells[0].n_vertices = 4
-    return _walk(network, stack, out, patterns, ZERO, depth, root_depth)
+    return _walk(network, stack, out, patterns, quota, 0, depth, root_depth)
 
 
 @kernel
@@ -162,6 +167,7 @@ def cut_pieces(
     stack: CellStack,
     out: PolygonFields,
     patterns: Array,
+    quota: Array,
     parents: Array,
     pieces: PolygonFields,
     first_piece: int,
@@ -174,20 +180,20 @@ def cut_pieces(
     came from. Returns (status, parts written, the first piece that isn't done).
     """
     _, offsets, areas, _, values = pieces
-    n_parts = ZERO
+    n_parts = 0
     for piece in range(first_piece, len(areas)):
         if offsets[piece + 1] - offsets[piece] + 2 > stack.polygons.shape[1]:
             return POLYGON_FULL, n_parts, piece
         stack.cells[0].n_vertices = geometry.read_piece(pieces, piece, stack.polygons[0])
         for unit in range(len(mean)):
-            at = _carried_unit_at(ZERO, unit)
+            at = _carried_unit_at(0, unit)
             scale = 1 / std[unit]
             rounding = values[piece, ROUNDING, unit] + TOLERANCE * abs(mean[unit])
             stack.maps[at + DU] = values[piece, U_SLOPE, unit] * scale
             stack.maps[at + DV] = values[piece, V_SLOPE, unit] * scale
             stack.maps[at + CONSTANT] = (values[piece, INTERCEPT, unit] - mean[unit]) * scale
             stack.maps[at + TOLERANCE2] = (rounding * scale) ** 2
-        status, n_after, _ = _walk(network, stack, out, patterns, n_parts, ZERO, ZERO)
+        status, n_after, _ = _walk(network, stack, out, patterns, quota, n_parts, 0, 0)
         if status != DONE:
             return status, n_parts, piece
         for part in range(n_parts, n_after):

@@ -2,98 +2,118 @@
 
 An affine function has its extremes on a convex polygon at vertices, so only those are tested. A unit that is
 on or off is *decided*: its bit is set in `stack.words`, and its output is queued for the next layer. The
-others are listed in `stack.crossing`. Maps hold squared tolerances, so it is `height * abs(height)` that is
-compared with them.
-
-`map_at` is where the layer's affine map starts in `stack.maps`.
+others are listed in the cell's row of `stack.units`, and count as on until they are decided. Maps hold
+squared tolerances, so it is `height * abs(height)` that is compared with them.
 """
 
 import math
 
-from .. import stacked_network as stacked
-from ..bit_order import byte_shift, write_bit
-from ..jit import ZERO, helper
-from ..simd import LANES, above, larger, load, lowest_bit, magnitude, multiply_add, smaller, splat
-from ..stacked_network import BLOCK, CONSTANT, DU, DV, FIRST_WORD, TOLERANCE2, StackedNetwork
-from .cell_stack import CellStack
+import numpy as np
 
-_ALL_LANES = (1 << LANES) - 1
+from ...support.arrays import Array
+from .. import simd
+from .. import stacked_network as stacked
+from ..bit_order import packbits_slot
+from ..jit import helper
+from ..simd import LANES, above, load, magnitude, multiply_add, splat
+from ..stacked_network import BLOCK, CONSTANT, DU, DV, FIRST_WORD, LEAKY, N_BITS, TOLERANCE2, StackedNetwork
+from .cell_stack import CellStack
+from .running_pattern import bytes_reversed, set_bits
+
+
+@helper
+def _test_blocks(maps: Array, map_at: int, n_blocks: int, polygon: Array, n: int) -> tuple[int, int]:
+    """Test up to eight blocks of units. Returns the slots that are on somewhere, and those that cross.
+
+    Each is a word whose lowest bit is the first slot's. With its bytes reversed, it is part of a pattern.
+    """
+    positive = negative = 0
+    for block in range(n_blocks):
+        at = map_at + block * BLOCK
+        du, dv, constant = load(maps, at + DU), load(maps, at + DV), load(maps, at + CONSTANT)
+        low, high = splat(math.inf), splat(-math.inf)
+        for i in range(n):
+            height = multiply_add(du, splat(polygon[i].u), multiply_add(dv, splat(polygon[i].v), constant))
+            low, high = simd.smaller(height, low), simd.larger(height, high)
+        tolerance2 = load(maps, at + TOLERANCE2)
+        positive |= above(high * magnitude(high), tolerance2) << (block * LANES)
+        negative |= above(splat(0.0) - tolerance2, low * magnitude(low)) << (block * LANES)
+    return positive, positive & negative
 
 
 @helper
 def sort_all_units(
-    network: StackedNetwork, stack: CellStack, top: int, layer: int, map_at: int
+    network: StackedNetwork, stack: CellStack, top: int, layer: int, map_at: int, polygon: Array, n: int
 ) -> tuple[int, int]:
-    """Sort every unit of a layer on cell `top`, eight at a time. Returns (units queued, units crossing)."""
-    maps = stack.maps
-    polygon = stack.polygons[top]
-    is_leaky = network.layers[layer, stacked.LEAKY]
+    """Sort every unit of a layer, whose map starts at `map_at`, on cell `top`, whose outline is `polygon`.
+
+    Returns (units queued, units crossing).
+    """
+    maps, crossing, queue = stack.maps, stack.units[np.uint64(top)], stack.units[-1]
+    shape = network.layers[np.uint64(layer)]
     has_next_layer = layer + 1 < len(network.layers)
-    n_queued = n_crossing = word = ZERO
-    for block in range(network.layers[layer, stacked.N_CUT]):
-        at = map_at + block * BLOCK
-        du, dv, constant = load(maps, at + DU), load(maps, at + DV), load(maps, at + CONSTANT)
-        low, high = splat(math.inf), splat(-math.inf)
-        for i in range(stack.cells[top].n_vertices):
-            height = multiply_add(du, splat(polygon[i].u), multiply_add(dv, splat(polygon[i].v), constant))
-            low, high = smaller(height, low), larger(height, high)
+    n_queued = n_crossing = 0
+    for word in range((shape[N_BITS] + 63) >> 6):
+        first = 64 * word
+        n_units = min(64, shape[N_BITS] - first)
+        on, crosses = _test_blocks(maps, map_at + 8 * word * BLOCK, (n_units + 7) >> 3, polygon, n)
+        first_bit = network.word_bits[np.uint64(shape[FIRST_WORD] + word)]
+        set_bits(stack.words, first_bit, bytes_reversed(on), n_units)
 
-        # These masks have a bit for each lane. A crossing unit counts as on until it is decided.
-        tolerance2 = load(maps, at + TOLERANCE2)
-        on = above(high * magnitude(high), tolerance2)
-        crossing = on & above(splat(0.0) - tolerance2, low * magnitude(low))
-        if block & 7 == 0:  # eight blocks fill a word
-            word = ZERO
-        word |= on << byte_shift(block)
-        stack.words[network.layers[layer, FIRST_WORD] + (block >> 3)] = word
-
-        to_queue = (_ALL_LANES if is_leaky else on) ^ crossing  # a ReLU that is off adds nothing
+        # A ReLU that is off adds nothing.
+        to_queue = (bytes_reversed(-1 << (64 - n_units)) if shape[LEAKY] else on) ^ crosses
         while has_next_layer and to_queue:
-            lane = lowest_bit(to_queue)
+            bit = simd.lowest_bit(to_queue)
             to_queue &= to_queue - 1
-            slot = block * LANES + lane
-            gain = stacked.gain_of(network, layer, slot, (on >> lane) & 1) if is_leaky else 1.0
-            n_queued = stacked.pick(maps, at + lane, slot, gain, stack.slots, stack.terms, n_queued)
-        if crossing:
-            for lane in range(LANES - 1, -1, -1):  # a block's first unit is in its last lane
-                # To avoid a branch, every slot is written, and is overwritten unless it crosses.
-                stack.crossing[top, n_crossing] = block * LANES + lane
-                n_crossing += (crossing >> lane) & 1
+            slot = first + bit
+            gain = stacked.gain_of(network, layer, slot, (on >> bit) & 1) if shape[LEAKY] else 1.0
+            n_queued = stacked.enqueue(queue, n_queued, slot, stacked.unit_map(maps, map_at, slot), gain)
+
+        to_list = bytes_reversed(crosses)
+        while to_list:
+            bit = simd.highest_bit(to_list)  # that of the first unit
+            to_list ^= 1 << bit
+            slot = packbits_slot(first + 63 - bit)
+            affine_map = stacked.unit_map(maps, map_at, slot)
+            n_crossing = stacked.enqueue(crossing, n_crossing, slot, affine_map, 1.0)
     if has_next_layer:
-        n_queued = stacked.pick_carried(network, layer, maps, map_at, stack.slots, stack.terms, n_queued)
+        n_queued = stacked.enqueue_carried(network, layer, maps, map_at, queue, n_queued)
     return n_queued, n_crossing
 
 
 @helper
 def sort_crossing_units(
-    network: StackedNetwork, stack: CellStack, top: int, parent: int, layer: int, map_at: int, side: int
+    network: StackedNetwork, stack: CellStack, top: int, parent: int, side: int, polygon: Array, n: int
 ) -> tuple[int, int]:
     """Sort again the units that crossed cell `parent`, on the part of it that is cell `top`.
 
     The first of them made the cut, and the cell is on its `side`. Returns (units queued, units crossing).
     """
-    maps = stack.maps
-    polygon = stack.polygons[top]
-    n_queued = n_crossing = ZERO
-    for index in range(stack.cells[parent].n_crossing):
-        slot = stack.crossing[parent, index]
-        at = stacked.slot_index(map_at, slot)
-        bit = side
+    whole, units = stack.cells[np.uint64(parent)], stack.units[np.uint64(parent)]
+    crossing, queue = stack.units[np.uint64(top)], stack.units[-1]
+    layer = whole.layer
+    shape = network.layers[np.uint64(layer)]
+    first_bit, is_leaky = network.word_bits[np.uint64(shape[FIRST_WORD])], shape[LEAKY]
+    n_queued = n_crossing = 0
+    for index in range(whole.n_crossing):
+        unit, slot = units[index], np.int64(units[index].slot)
+        affine_map = du, dv, constant, tolerance2 = unit.du, unit.dv, unit.constant, unit.tolerance2
+        on, crosses = side, 0
+        # To avoid branches, a unit is written to both lists, and is overwritten where it doesn't belong.
         if index > 0:
             low, high = math.inf, -math.inf
-            for i in range(stack.cells[top].n_vertices):
-                height = maps[at + DU] * polygon[i].u + maps[at + DV] * polygon[i].v
+            for i in range(n):
+                height = du * polygon[i].u + dv * polygon[i].v
                 low = height if height < low else low
                 high = height if height > high else high
-            low, high = low + maps[at + CONSTANT], high + maps[at + CONSTANT]
-            bit = 1 if high * abs(high) > maps[at + TOLERANCE2] else 0
-            if bit and low * abs(low) < -maps[at + TOLERANCE2]:
-                stack.crossing[top, n_crossing] = slot
-                n_crossing += 1
-                continue
-
-        write_bit(stack.words, network.layers[layer, FIRST_WORD], slot, bit)
+            low, high = low + constant, high + constant
+            on = int(high * abs(high) > tolerance2)
+            crosses = on & (low * abs(low) < -tolerance2)
+            stacked.enqueue(crossing, n_crossing, slot, affine_map, 1.0)
+            n_crossing += crosses
+        set_bits(stack.words, first_bit + packbits_slot(slot), on << 63, 1)
         if layer + 1 < len(network.layers):
-            gain = stacked.gain_of(network, layer, slot, bit)
-            n_queued = stacked.pick(maps, at, slot, gain, stack.slots, stack.terms, n_queued)
+            gain = stacked.gain_of(network, layer, slot, on) if is_leaky else 1.0
+            n_with_unit = stacked.enqueue(queue, n_queued, slot, affine_map, gain)
+            n_queued = n_with_unit if (on | is_leaky) ^ crosses else n_queued
     return n_queued, n_crossing

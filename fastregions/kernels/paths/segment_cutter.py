@@ -29,34 +29,32 @@ def _sign_after(start: float, slope: float, tolerance: float, u: float, until: f
 
 
 @helper
-def _pick_inputs(buffers: PassBuffers, segment: Array) -> int:
+def _enqueue_inputs(buffers: PassBuffers, segment: Array) -> int:
     """Queue the inputs along a (2, inputs) segment, as `pick` queues units. Returns their count."""
     for axis in range(segment.shape[1]):
         start, end = segment[0, axis], segment[1, axis]
-        buffers.slots[axis] = packbits_slot(LANES + axis)  # They follow one empty block of units with bits.
-        buffers.terms[4 * axis] = end - start
-        buffers.terms[4 * axis + 1] = 0.0
-        buffers.terms[4 * axis + 2] = start
-        buffers.terms[4 * axis + 3] = (TOLERANCE * (abs(start) + abs(end))) ** 2
+        slot = packbits_slot(LANES + axis)  # They follow one empty block of units with bits.
+        tolerance = TOLERANCE * (abs(start) + abs(end))
+        stacked.enqueue(buffers.queue, axis, slot, (end - start, 0.0, start, tolerance * tolerance), 1.0)
     return len(segment[0])
 
 
 @helper
 def _pattern_after(network: StackedNetwork, buffers: PassBuffers, segment: Array, u: float) -> float:
     """Write the pattern just after u to `buffers.words`, and return the u at which it ends."""
-    maps, words, slots, terms = buffers
-    n_picked = _pick_inputs(buffers, segment)
+    maps, words, queue = buffers
+    n_queued = _enqueue_inputs(buffers, segment)
     until = 1.0
     for layer in range(1, len(network.layers)):
         base_at = network.layers[layer, stacked.FIRST_BLOCK] * BLOCK
         maps_at = len(network.base) + base_at
-        stacked.accumulate(network, layer - 1, slots, terms, n_picked, maps, base_at, maps_at)
+        stacked.accumulate(network, layer - 1, queue, n_queued, maps, base_at, maps_at)
         for slot in range(network.layers[layer, stacked.N_CUT] * LANES):
             at = stacked.slot_index(maps_at, slot)
             tolerance = math.sqrt(maps[at + TOLERANCE2])
             bit, until = _sign_after(maps[at + CONSTANT], maps[at + DU], tolerance, u, until)
             write_bit(words, network.layers[layer, stacked.FIRST_WORD], slot, bit)
-        n_picked = stacked.pick_layer(network, layer, words, maps, maps_at, slots, terms)
+        n_queued = stacked.enqueue_layer(network, layer, words, maps, maps_at, queue)
     return until
 
 

@@ -14,7 +14,7 @@ from ..jit import helper, kernel
 from ..pattern_table import PatternTable, clear, intern, intern_pattern, new_table
 from ..raster.row_runs import Runs
 from ..simd import above, larger, largest, load, lowest_bit, magnitude, multiply_add, splat, where_above
-from ..stack_layout import pass_buffers, widest
+from ..stack_layout import pass_buffers
 from ..stacked_network import BLOCK, CONSTANT, DU, DV, FIRST_WORD, N_CUT, TOLERANCE2, StackedNetwork
 
 _MOST_TRIES = 4  # at getting a pixel's centre off the boundaries
@@ -29,7 +29,7 @@ class MapCache(NamedTuple):
 
 def new_map_cache(network: StackedNetwork, width: int, n_bytes: int) -> MapCache:
     """A cache of about `n_bytes`, or less if four rows of `width` pixels can't fill that."""
-    n_blocks, n_layers = widest(network), len(network.layers)
+    n_blocks, n_layers = network.widest, len(network.layers)
     entries = min(n_bytes // (8 * n_blocks * BLOCK), 4 * width * n_layers) + n_layers
     table = new_table(entries, 1 + (n_blocks + 7) // 8)
     return MapCache(table, pass_buffers(network, entries * n_blocks * BLOCK))
@@ -40,7 +40,7 @@ def _next_map(
     network: StackedNetwork, cache: MapCache, layer: int, entry: int, maps_at: int
 ) -> tuple[int, int]:
     """Return the cache entry and the position of the map that follows `layer`, computing it if it is new."""
-    maps, words, slots, terms = cache.buffers
+    maps, words, queue = cache.buffers
     key = cache.table.key
     n_words = (network.layers[layer, N_CUT] + 7) >> 3
     key[0, 0] = entry
@@ -48,11 +48,11 @@ def _next_map(
         key[0, word + 1] = words[network.layers[layer, FIRST_WORD] + word] if word < n_words else 0
     n_known = cache.table.size[0]
     entry = intern(cache.table, key, 0)
-    target = len(network.base) + entry * len(terms)  # `terms` is as long as the widest layer's map.
+    target = len(network.base) + entry * network.widest * BLOCK
     if entry == n_known:
-        count = stacked.pick_layer(network, layer, words, maps, maps_at, slots, terms)
+        count = stacked.enqueue_layer(network, layer, words, maps, maps_at, queue)
         base_at = network.layers[layer + 1, stacked.FIRST_BLOCK] * BLOCK
-        stacked.accumulate(network, layer, slots, terms, count, maps, base_at, target)
+        stacked.accumulate(network, layer, queue, count, maps, base_at, target)
     return entry, target
 
 
