@@ -67,54 +67,56 @@ def _linearized(network: Network, patterns: Array) -> tuple[Array, Array]:
     those, so they form a group, and the gradients and offsets have one row for each group.
     """
     bits = np.unpackbits(patterns, axis=1).view(bool)
-    bits_passed = bits[:, :0]
+    bits_passed: list[Array] = []
     groups = np.zeros(len(bits), int)
     gradients = {len(network.steps): np.eye(network.n_outputs)[None]}
     offsets = np.zeros((1, network.n_outputs))
     for number, step in reversed(network.order):
         if number not in gradients:
             continue
-        is_live = np.ones(step.width, bool)
+        slopes = None
         if step.activation:
             own_bits = bits[:, network.bit_ranges[number]]
-            bits_passed = np.hstack([bits_passed, own_bits])
+            bits_passed.append(own_bits)
             members, new_groups = _groups_of(bits_passed, network.n_outputs * _n_weights(step))
             parents, groups = groups[members], new_groups
-            gradients = {source: gradient[parents] for source, gradient in gradients.items()}
-            offsets = offsets[parents]
+            gradients = {source: gradient.take(parents, axis=0) for source, gradient in gradients.items()}
+            offsets = offsets.take(parents, axis=0)
 
             slopes, intercepts = step.activation.piece(own_bits[members])
             if intercepts.any():
                 offsets += (gradients[number] @ intercepts[..., None])[..., 0]
             gradients[number] *= slopes[:, None]
-            is_live = slopes.any(axis=0)
         rows = gradients.pop(number).reshape(-1, step.width)  # one matrix product, and not many small ones
         offsets += (rows @ step.bias).reshape(offsets.shape)
         for source, weight in step.terms:
-            part = rows if weight is None else _product(rows, weight, is_live)
+            part = rows if weight is None else _product(rows, weight, slopes)
             part = part.reshape(*offsets.shape, -1)
             gradients[source] = gradients[source] + part if source in gradients else part
-    return gradients[0][groups], offsets[groups]
+    return gradients[0].take(groups, axis=0), offsets.take(groups, axis=0)
 
 
 def _n_weights(step: Step) -> int:
     return sum(weight.size for _, weight in step.terms if weight is not None)
 
 
-def _groups_of(bits: Array, work_per_row: int) -> tuple[Array, Array]:
-    """Group equal rows, if that saves enough work. Returns one row of each group, and each row's group."""
-    if work_per_row < _WORTH_SHARING:
-        return np.arange(len(bits)), np.arange(len(bits))
-    _, members, groups = np.unique(as_keys(np.packbits(bits, axis=1)), return_index=True, return_inverse=True)
+def _groups_of(layers: list[Array], work_per_region: int) -> tuple[Array, Array]:
+    """Group the regions whose bits agree in these layers, if that saves enough work.
+
+    Returns one region of each group, and each region's group.
+    """
+    if work_per_region < _WORTH_SHARING:
+        each_alone = np.arange(len(layers[0]))
+        return each_alone, each_alone
+    keys = as_keys(np.packbits(np.hstack(layers), axis=1))
+    _, members, groups = np.unique(keys, return_index=True, return_inverse=True)
     return members, groups
 
 
-def _product(rows: Array, weight: Array, is_live: Array) -> Array:
-    """`rows @ weight`, where only the live columns of `rows` hold anything but zeros."""
-    if (
-        is_live.mean() > _MOST_LIVE_SHARE
-        or weight.size < _WORTH_SKIPPING
-        or len(weight) > _MOST_SUMMED_IN_ORDER
-    ):
-        return np.asarray(rows @ weight)
-    return np.asarray(rows.compress(is_live, axis=1) @ weight[is_live])
+def _product(rows: Array, weight: Array, slopes: Array | None) -> Array:
+    """`rows @ weight`. If the rows have been multiplied by `slopes`, some columns may hold only zeros."""
+    if slopes is not None and weight.size >= _WORTH_SKIPPING and len(weight) <= _MOST_SUMMED_IN_ORDER:
+        is_live = slopes.any(axis=0)
+        if is_live.mean() <= _MOST_LIVE_SHARE:
+            rows, weight = rows.compress(is_live, axis=1), weight[is_live]
+    return np.asarray(rows @ weight)
