@@ -11,11 +11,11 @@ import numpy as np
 
 from ...errors import OutputError, SettingsError
 from ...support.arrays import Array, as_keys
+from ...support.polygons import join_offsets
 from ...support.progress import Progress, unwatched
 from ...support.threads import map_in_order
 from ..bit_order import pattern_words
 from ..pattern_table import MergedPatterns, larger_table, new_table, used_rows
-from ..raster.label_grids import join_runs
 from ..raster.row_runs import Runs
 from ..stacked_network import StackedNetwork
 from .row_sampler import new_map_cache, sample_rows
@@ -126,17 +126,19 @@ class SampledGrid:
 
     def runs(self, first_row: int, last_row: int) -> Runs:
         """Return the rows from `first_row` to before `last_row`. Each is a multiple of 64, or the height."""
-        bands = []
-        for position, offsets in self._bands[
-            first_row // self._band_rows : math.ceil(last_row / self._band_rows)
-        ]:
-            stored = np.empty((2, offsets[-1]), np.int32)
+        bands = self._bands[first_row // self._band_rows : math.ceil(last_row / self._band_rows)]
+        offsets = join_offsets([band_offsets for _, band_offsets in bands])
+        starts, labels = np.empty((2, offsets[-1]), np.int32)
+        first = 0
+        for position, band_offsets in bands:
+            band = slice(first, first + band_offsets[-1])
             with self._lock:
                 self._spool.seek(position)
-                self._spool.readinto(stored.data)
-            starts, numbers = stored
-            bands.append(Runs(offsets, starts, self._final_labels.take(numbers), self.width))
-        return join_runs(bands)
+                self._spool.readinto(starts[band].data)
+                self._spool.readinto(labels[band].data)
+            labels[band] = self._final_labels.take(labels[band])
+            first = band.stop
+        return Runs(offsets, starts, labels, self.width)
 
     def __del__(self) -> None:
         self._spool.close()

@@ -23,7 +23,7 @@ from .taylor_models import CENTRE, ERROR, SS, SSS, SST, ST, STT, TT, TTT, S, T
 
 TILE_SIDE = 64  # of the largest tile, so that a word has a bit for each of its columns
 _ALL_COLUMNS = -1
-_COLUMNS = np.arange(TILE_SIDE, dtype=float)
+_COLUMNS = np.arange(TILE_SIDE + LANES, dtype=float)  # with room to load a vector at any of them
 _ROW_START, _CURRENT, _IN_BAND = range(3)  # the rows of `LabelBuffers.patterns`
 
 
@@ -83,6 +83,12 @@ def new_label_buffers(network: SteppedNetwork, n_instructions: int) -> LabelBuff
 
 
 @helper
+def pixel_steps(tile: Tile) -> tuple[float, float]:
+    """A pixel's size in the models' s and t, which are -1 at the tile's first pixel and 1 at its last."""
+    return 2 / max(tile.width - 1, 1), 2 / max(tile.height - 1, 1)
+
+
+@helper
 def _columns_of(tile: Tile) -> int:
     return int(shift_right(_ALL_COLUMNS, TILE_SIDE - tile.width))
 
@@ -104,7 +110,7 @@ def _draw_boundary(buffers: LabelBuffers, tile: Tile, boundaries: Boundaries, in
     """
     model = boundaries.models[index]
     error = model[ERROR]
-    s_step, t_step = 2 / max(tile.width - 1, 1), 2 / max(tile.height - 1, 1)
+    s_step, t_step = pixel_steps(tile)
     margin = error
     for part in range(SS, ERROR):
         margin += abs(model[part])
@@ -121,7 +127,7 @@ def _draw_boundary(buffers: LabelBuffers, tile: Tile, boundaries: Boundaries, in
                 in_doubt &= _columns_above(start, inverse_step, -margin) & ~is_set
             unseen = in_doubt
             while unseen:
-                first = lowest_bit(unseen) & -LANES
+                first = lowest_bit(unseen)
                 unseen &= ~(0xFF << first)
                 s = load(_COLUMNS, first) * splat(s_step) - splat(1.0)
                 value = splat(model[SSS]) * s + splat(model[SS] + model[SST] * t)
