@@ -12,6 +12,7 @@ from support import SQUARE, check_map, random_layers, random_policy
 
 import fastregions as fr
 from fastregions.kernels.sampling import surface_program
+from fastregions.mapping.precision import for_sampling
 from fastregions.policy.activations import KINDS, NUMPY, Activation, Hinge
 from fastregions.policy.network import Norm, Term
 from fastregions.space import expressions
@@ -92,6 +93,20 @@ def test_norms_and_skips(seed, size, name, centred, epsilon, scale):
     third = replace(third, terms=(Term(1, None), *third.terms), norm=norms[2] if seed % 2 else None)
     steps = replace(first, norm=norms[0]), second, third, last
     check_pixels(fr.Policy(network=replace(network, steps=steps)), SQUARE, size)
+
+
+@pytest.mark.parametrize("name", ["LayerNorm", "RMSNorm", "unit length"])
+@pytest.mark.parametrize(("first_width", "activation"), [(9, "tanh"), (70, "relu"), (70, "relu6")])
+def test_a_wide_last_norm_is_summed_by_its_triangular_twin(name, first_width, activation):
+    rng = np.random.default_rng(first_width)
+    network = scaled_policy([first_width, 75], 0, activation, 1).network
+    first, second, output = network.steps
+    norm = Norm(name, 1e-5, rng.normal(size=75), 0.1 * rng.normal(size=75))
+    second = replace(second, terms=(*second.terms, Term(0, rng.normal(size=(75, 2)))), norm=norm)
+    policy = fr.Policy(network=replace(network, steps=(first, second, output)))
+    assert for_sampling(policy, SQUARE).steps["follows_twin"].tolist() == [0, 0, 1]
+    check_pixels(policy, SQUARE, (150, 100))
+    check_pixels(policy, fr.Window((0.1, 0.2), (0.3, 0.4)), (150, 100))
 
 
 @pytest.mark.parametrize("epsilon", [0, 1e-5])

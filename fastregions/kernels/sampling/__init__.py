@@ -14,7 +14,7 @@ over a whole tile, which settles most bits, and only the pixels very near a boun
 - `forward_pass.py` evaluates the network at pixels. `stepped_network.py` has what it shares with the bounds.
   `step_layout.py` lays a `Network` out for both, without the units that `plane_folding.py` finds affine.
 - `norm_steps.py` applies norms, and `surface_program.py` computes a curved surface's inputs, each at a pixel
-  or over a tile. They are compiled only for a map that needs them.
+  or over a tile. They are compiled only for a map that needs them. `norm_rewrites.py` makes norms cheaper.
 
 `sampling_driver.py` shares bands of rows among threads, and numbers the patterns, for both methods.
 """

@@ -54,10 +54,11 @@ def forward(network: SteppedNetwork, rows: Rows, open_bits: Array, words: Array)
         step = network.steps[index]
         is_read = step.first_reader <= last
         for slot in block_starts(step):
-            if is_read or step.norm != NO_NORM or stepped.has_open_bit(step, slot, open_bits):
+            if is_read or stepped.needs_block(step, slot, open_bits):
                 _sum_block(network, step, rows, slot)
         if step.norm != NO_NORM:
-            normalize_pixels(network.norms, step, rows.values)
+            summed_step = network.steps[index - step.follows_twin]
+            normalize_pixels(network.norms, step, summed_step, rows.values, open_bits)
         if step.is_periodic:
             _activate(network, step, rows.values)
         _write_bits(network, step, rows.values, open_bits, words)

@@ -170,11 +170,12 @@ def bound_network(
         step = network.steps[index]
         is_read = step.first_reader <= last
         for slot in block_starts(step):
-            if is_read or step.norm != stepped.NO_NORM or stepped.has_open_bit(step, slot, open_bits):
+            if is_read or stepped.needs_block(step, slot, open_bits):
                 _sum_block(network, step, rows, slot)
         if step.norm != stepped.NO_NORM:
-            normalize_models(network.norms, step, values, splat(network.slack))
-        if step.norm != stepped.NO_NORM or not step.n_hinges:
+            summed_step = network.steps[index - step.follows_twin]
+            normalize_models(network.norms, step, summed_step, values, open_bits, splat(network.slack))
+        elif not step.n_hinges:
             _add_slack(network, step, values)
         if step.is_periodic:
             _activate(network, step, values, probes)

@@ -15,7 +15,7 @@ from ..simd import VECTOR, Vector, larger, largest, load, multiply_add, splat, s
 from . import curve_fits as fits
 from . import taylor_models as models
 from .curve_fits import NODES
-from .stepped_network import Record, block_starts
+from .stepped_network import Record, block_starts, needs_block
 from .taylor_models import CENTRE, Model, formula, load_model, store_model
 
 NORM_CODES = (None, kinds.RMS_NORM, kinds.LAYER_NORM, kinds.UNIT_LENGTH, kinds.SOFTMAX)
@@ -73,14 +73,17 @@ def _divisor(step: Record, summed: float) -> float:
 
 
 @subroutine
-def normalize_pixels(norms: Array | None, step: Record, values: Array) -> None:
+def normalize_pixels(
+    norms: Array | None, step: Record, summed_step: Record, values: Array, open_bits: Array
+) -> None:
+    """Normalise `step` in each row. The divisor comes from `summed_step`, which is itself or its twin."""
     if norms is None:
         return
     for row in range(len(values)):
         start = row * values.shape[1]
         origin = splat(_origin(norms, step, values, start))
         summed = splat(0.0)
-        for slot in block_starts(step):
+        for slot in block_starts(summed_step):
             value = load(values, start + slot) - origin
             value = _or_padding(norms, slot, _exp(value) if step.norm == SOFTMAX else value, 0.0)
             summed = summed + value if step.norm == SOFTMAX else multiply_add(value, value, summed)
@@ -88,8 +91,9 @@ def normalize_pixels(norms: Array | None, step: Record, values: Array) -> None:
         divisor = _divisor(step, total(summed))
         scale = splat(1.0 if divisor == 0 else 1.0 / divisor)
         for slot in block_starts(step):
-            gain, shift = _block(norms, GAIN, slot), _block(norms, SHIFT, slot)
-            store(values, start + slot, multiply_add(gain, load(values, start + slot) * scale, shift))
+            if needs_block(step, slot, open_bits):
+                gain, shift = _block(norms, GAIN, slot), _block(norms, SHIFT, slot)
+                store(values, start + slot, multiply_add(gain, load(values, start + slot) * scale, shift))
 
 
 @helper
@@ -129,7 +133,9 @@ def _inverse_divisor(step: Record, summed: Model, slack: Vector) -> Model:
 
 
 @subroutine
-def normalize_models(norms: Array | None, step: Record, values: Array, slack: Vector) -> None:
+def normalize_models(
+    norms: Array | None, step: Record, summed_step: Record, values: Array, open_bits: Array, slack: Vector
+) -> None:
     """As `normalize_pixels`. A softmax is the same from any origin, so the greatest centre serves."""
     if norms is None:
         return
@@ -141,7 +147,7 @@ def normalize_models(norms: Array | None, step: Record, values: Array, slack: Ve
             origin = models.add(origin, models.masked(load_model(values, slot), _block(norms, IS_UNIT, slot)))
         origin = models.scaled(models.sum_of_lanes(origin), splat(-1.0 / step.width))
 
-    for slot in block_starts(step):
+    for slot in block_starts(summed_step):
         model = models.with_slack(models.add(load_model(values, slot), origin), slack)
         if step.norm == SOFTMAX:
             model = summand = _exponential(model, slack)
@@ -152,5 +158,9 @@ def normalize_models(norms: Array | None, step: Record, values: Array, slack: Ve
 
     factor = _inverse_divisor(step, models.with_slack(models.sum_of_lanes(summed), slack), slack)
     for slot in block_starts(step):
-        model = models.scaled(models.multiply(load_model(values, slot), factor), _block(norms, GAIN, slot))
-        store_model(values, slot, models.shifted(model, _block(norms, SHIFT, slot)))
+        if needs_block(step, slot, open_bits):
+            model = models.multiply(load_model(values, slot), factor)
+            model = models.shifted(
+                models.scaled(model, _block(norms, GAIN, slot)), _block(norms, SHIFT, slot)
+            )
+            store_model(values, slot, models.with_slack(model, slack))

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...errors import PolicyError
-from ...policy import norms
 from ...policy.activations import Activation
 from ...policy.network import Network, Step, Term
 from ...support.arrays import Array
@@ -17,9 +16,11 @@ from ..stack_layout import OVERFLOW, blocks_of
 from ..vector_activations import CODES, NO_ACTIVATION
 from . import norm_steps
 from . import stepped_network as layout
+from .norm_rewrites import triangular_twin, with_centred_weights
 from .plane_folding import FoldedValue, folded_step
 from .stepped_network import SteppedNetwork
 
+_TWIN = -1  # in place of a value's number
 _LEAST_SLACK = 2.0**-48  # for the rounding of one operation on a Taylor model
 _SLACK_PER_TERM = 2.0**-52  # for one addition, made once for the model and once for a pixel
 
@@ -35,7 +36,10 @@ class GridInputs(NamedTuple):
 @np.errstate(all="ignore")
 def stepped(network: Network, inputs: GridInputs, residues: Array) -> SteppedNetwork:
     """Lay out the steps that patterns depend on. A bit is set only beyond its entry of `residues`."""
-    order = [(number, _with_centred_weights(step)) for number, step in _with_slots_for_the_input(network)]
+    order = [(number, with_centred_weights(step)) for number, step in _with_slots_for_the_input(network)]
+    twin = triangular_twin(order[-1][1]) if order else None
+    if twin:
+        order.insert(-1, (_TWIN, twin))
     most_hinges = max((step.n_bits // step.width for _, step in order), default=0)
     n_rows = layout.HINGES + layout.ROWS_PER_HINGE * most_hinges
     records = np.zeros(len(order), layout.STEP)
@@ -54,6 +58,9 @@ def stepped(network: Network, inputs: GridInputs, residues: Array) -> SteppedNet
         for first_bit in range(bits.start, bits.stop, step.width):
             word_bits.extend(range(first_bit, first_bit + record["n_slots"], 64))
         unit_tables.append(_unit_table(step, n_rows, residues[bits]))
+    if twin:
+        records["first_reader"][-2] = len(records) - 1
+        records["follows_twin"][-1] = True
     return SteppedNetwork(
         steps=records,
         spans=np.concatenate(sums.spans),
@@ -75,25 +82,6 @@ def _with_slots_for_the_input(network: Network) -> list[tuple[int, Step]]:
     if network.input_clip is None and any(0 in pair for _, step in order for pair in step.products):
         return [(0, Step((Term(0, None),), np.zeros(network.n_inputs))), *order]
     return order
-
-
-def _with_centred_weights(step: Step) -> Step:
-    """A LayerNorm of a dense layer is the RMSNorm of that layer with each column's mean subtracted.
-
-    That halves the errors of its models, since the mean's own error is no longer added to every unit's.
-    """
-    if not step.norm or step.norm.name != norms.LAYER_NORM or step.products:
-        return step
-    terms = []
-    for source, weight in step.terms:
-        if weight is None:
-            return step
-        centred = weight - weight.mean(axis=0)
-        if np.count_nonzero(centred) > 2 * np.count_nonzero(weight):  # Sparse weights would become dense.
-            return step
-        terms.append(Term(source, centred))
-    norm = replace(step.norm, name=norms.RMS_NORM)
-    return replace(step, terms=tuple(terms), bias=step.bias - step.bias.mean(), norm=norm)
 
 
 def _describe(record: Any, step: Step) -> None:
@@ -206,11 +194,11 @@ def _norm_table(steps: list[Step], records: Array, n_slots: int) -> Array | None
         return None
     table = np.zeros((3, n_slots))
     for step, record in zip(steps, records):
+        columns = np.zeros((3, step.width))
+        columns[norm_steps.IS_UNIT] = 1.0
         if step.norm:
-            columns = np.zeros((3, step.width))
-            columns[norm_steps.IS_UNIT] = 1.0
             columns[norm_steps.GAIN], columns[norm_steps.SHIFT] = step.norm.gain, step.norm.shift
-            table[:, record["first_slot"] : record["first_slot"] + record["n_slots"]] = _in_slots(columns)
+        table[:, record["first_slot"] : record["first_slot"] + record["n_slots"]] = _in_slots(columns)
     return table
 
 

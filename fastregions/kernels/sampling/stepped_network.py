@@ -38,6 +38,7 @@ STEP = np.dtype(
         ("first_reader", np.int64),  # the first step that reads its slots; past the last step if none does
         ("norm", np.int64),  # one of norm_steps.NORM_CODES
         ("epsilon", np.float64),
+        ("follows_twin", np.int64),  # 1 if its norm sums the step before it; see `norm_rewrites.py`
         ("activation", np.int64),  # one of vector_activations.CODES
         ("is_smooth", np.int64),
         ("is_periodic", np.int64),
@@ -135,7 +136,10 @@ def last_open_step(network: SteppedNetwork, open_bits: Array) -> int:
 
 
 @helper
-def has_open_bit(step: Record, slot: int, open_bits: Array) -> bool:
+def needs_block(step: Record, slot: int, open_bits: Array) -> bool:
+    """Whether the step's own open bits depend on the block that starts at `slot`."""
+    if step.norm != NO_NORM and not step.follows_twin:
+        return True
     block = (slot - step.first_slot) // LANES
     word = 0
     for hinge in range(step.n_hinges):
