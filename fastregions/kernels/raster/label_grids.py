@@ -1,13 +1,11 @@
 """Label grids that give their rows as runs, and how to paint them as pixels."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
 from ...support.arrays import Array, bands
-from ...support.polygons import join_offsets
 from ...support.threads import map_in_order
 from .row_runs import Runs, count_pixels, paint_bytes
 from .scan_conversion import find_row_ranges, list_spans, sort_spans
@@ -46,17 +44,6 @@ class PolygonGrid:
         sort_spans(runs, row_ends, np.empty(self.width, np.int32), np.zeros(self.width // 64 + 1, np.int64))
         n_runs = runs.offsets[-1]
         return Runs(runs.offsets, runs.starts[:n_runs], runs.labels[:n_runs], self.width)
-
-
-def join_runs(bands: Sequence[Runs]) -> Runs:
-    if len(bands) == 1:
-        return bands[0]
-    return Runs(
-        join_offsets([band.offsets for band in bands]),
-        np.concatenate([band.starts for band in bands]),
-        np.concatenate([band.labels for band in bands]),
-        bands[0].width,
-    )
 
 
 def paint(runs: Runs, out: Array, first_column: int = 0) -> None:
