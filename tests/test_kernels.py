@@ -12,6 +12,7 @@ from support import SQUARE, check_map, lines_policy, random_layers, random_polic
 import fastregions as fr
 from fastregions.kernels import pattern_table
 from fastregions.kernels.exact import cell_stack, square_driver
+from fastregions.kernels.exact.piece_driver import on_rectangle
 from fastregions.kernels.sampling import sampling_driver
 from fastregions.kernels.stack_layout import stacked
 from fastregions.mapping.planes import window_plane
@@ -236,6 +237,17 @@ def test_a_whole_window_equals_the_slice_that_holds_nothing(axes, scaling):
     policy = random_policy([9, 7], normalizer=scaling and fr.Normalizer(*scaling))
     windows = [fr.Window((-1.3, 0.9), (0.1, 2.2), axes, at) for at in (None, [5, 6])]
     assert_identical(*(fr.map_regions(policy, window, 30) for window in windows))
+
+
+@pytest.mark.parametrize("sizes", [[], [3], [4], [3, 4], [5, 3, 3]])
+def test_any_number_of_corners_is_stretched_over_a_rectangle(sizes):
+    corners = np.random.default_rng(0).uniform(-1, 1, (sum(sizes), 2))
+    corners[:2] = np.array([[-1, 1], [1, -1]])[: len(corners)]
+    polygons = Polygons(corners, np.cumsum([0, *sizes]), np.ones(len(sizes)))
+    stretched = on_rectangle(polygons, (0.1, 0.7), (-3.0, 5.0))
+    np.testing.assert_allclose(stretched.vertices, [0.4, 1] + corners * [0.3, 4], atol=1e-15)
+    assert stretched.vertices[:2].tolist() == [[0.1, 5], [0.7, -3]][: len(corners)]
+    assert stretched.areas == pytest.approx([1.2] * len(sizes))
 
 
 def test_labels_beyond_sixteen_bits():

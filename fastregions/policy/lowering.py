@@ -5,12 +5,13 @@ two ReLUs. A value that a later step still needs, as with a skip connection, is 
 between by *carried* units. Those have slope 1 everywhere, so they have no bit and cut nothing.
 """
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..support.arrays import Array
-from .activations import Hinge
+from .activations import Activation, Hinge
 from .network import Network, Step
 
 TOLERANCE = 2.0**-43  # A sum counts as zero if it is below this share of the size of its terms.
@@ -76,18 +77,24 @@ def lower(network: Network, with_output: bool = False) -> list[Lowered]:
 
 def _as_plain_stack(network: Network) -> list[Lowered] | None:
     """A shortcut for a stack of leaky ReLUs. Lowering one in full would add a tenth to a small map's time."""
-    if network.layers is None:
+    if network.layers is None or network.input_clip is not None:
         return None
     layers = []
     for number, activation in network.activations.items():
-        hinge, *other_hinges = activation.hinges
-        if other_hinges or not _is_at_zero(hinge) or hinge.weight != 1.0:
-            return None
         weight, bias = network.layers[number - 1]
-        leaks = np.empty(len(bias))
-        leaks[:] = hinge.leak
+        if (leaks := _leaks_of_relu(activation, len(bias))) is None:
+            return None
         layers.append(Lowered(weight, bias, leaks, network.bit_ranges[number].start))
     return layers
+
+
+@lru_cache(maxsize=16)  # A run's checkpoints all have the same layers.
+def _leaks_of_relu(activation: Activation, width: int) -> Array | None:
+    """Each unit's leak, or None if the activation is no leaky ReLU."""
+    hinge, *other_hinges = activation.hinges
+    if other_hinges or not _is_at_zero(hinge) or hinge.weight != 1.0:
+        return None
+    return np.full(width, hinge.leak, float)
 
 
 def _is_at_zero(hinge: Hinge) -> bool:

@@ -8,6 +8,7 @@ from ...policy.lowering import TOLERANCE
 from ...policy.policy import Policy
 from ...support.arrays import Array
 from ...support.polygons import Polygons, fields_of, join_polygons, sliced
+from ..simd import LANES
 from ..stack_layout import stacked_with_output
 from .cell_stack import DONE, OUTPUT_FULL, enlarged_stack, new_stack
 from .convex_polygon import SQUARE_CORNERS, SQUARE_NORMALS
@@ -24,9 +25,12 @@ def square_piece(plane: Array) -> Polygons:
 
 def on_rectangle(polygons: Polygons, x: tuple[float, float], y: tuple[float, float]) -> Polygons:
     """Stretch polygons from the square to the rectangle with those ranges, and drop any values."""
-    vertices, areas = np.empty(polygons.vertices.shape), np.empty(len(polygons.areas))
-    stretch(polygons.vertices.ravel(), polygons.areas, x, y, vertices.ravel(), areas)
-    return Polygons(vertices, polygons.offsets, areas)
+    points = polygons.vertices.ravel()
+    if len(points) < LANES:  # at most one triangle
+        points = np.resize(points, LANES)
+    vertices, areas = np.empty((len(points) // 2, 2)), np.empty(len(polygons.areas))
+    stretch(points, polygons.areas, x, y, vertices.ravel(), areas)
+    return Polygons(vertices[: len(polygons.vertices)], polygons.offsets, areas)
 
 
 def unscale(pieces: Polygons, divisors: Array) -> None:

@@ -1,9 +1,14 @@
 """Arithmetic on pieces' values and vertices. Their last axes are too short for NumPy to be quick."""
 
+import numpy as np
+
 from ...policy.lowering import TOLERANCE
 from ...support.arrays import Array
 from ...support.polygons import INTERCEPT, ROUNDING, U_SLOPE, V_SLOPE
-from ..jit import helper, kernel
+from ..jit import kernel
+from ..simd import LANES, load, splat, store, where_above
+
+_IS_X = np.array([1.0, 0.0] * (LANES // 2))
 
 
 @kernel
@@ -57,16 +62,19 @@ def stretch(
     new_points: Array,
     new_areas: Array,
 ) -> None:
-    """Move polygons from the square to a rectangle. The arrays of points are flat: x, y, x, y and so on."""
-    for i in range(len(points) // 2):
-        new_points[2 * i] = _stretched(points[2 * i], x[0], x[1])
-        new_points[2 * i + 1] = _stretched(points[2 * i + 1], y[0], y[1])
+    """Move polygons from the square to a rectangle.
+
+    The arrays of points are flat: x, y, x, y and so on. They must fill at least one vector.
+    """
+    is_x, zero, one = load(_IS_X, 0), splat(0.0), splat(1.0)
+    low = where_above(is_x, zero, splat(x[0]), splat(y[0]))
+    high = where_above(is_x, zero, splat(x[1]), splat(y[1]))
+    half = splat(0.5) * (high - low)
+    for first in range(0, len(points), LANES):
+        at = min(first, len(points) - LANES)  # The last vector overlaps the one before.
+        position = load(points, at)
+        # Measuring from the nearer edge puts the square's edges exactly on the rectangle's.
+        from_low, from_high = low + (one + position) * half, high - (one - position) * half
+        store(new_points, at, where_above(zero, position, from_low, from_high))
     for i in range(len(areas)):
         new_areas[i] = areas[i] * ((x[1] - x[0]) * (y[1] - y[0]) / 4)
-
-
-@helper
-def _stretched(position: float, low: float, high: float) -> float:
-    """Measuring from the nearer edge puts the square's edges exactly on `low` and `high`."""
-    half = 0.5 * (high - low)
-    return low + (1.0 + position) * half if position < 0 else high - (1.0 - position) * half

@@ -43,7 +43,8 @@ def _walk(
     """
     maps = stack.maps
     partial_size = stack.units.shape[1] // LANES * BLOCK
-    top = layer = depth = 0  # the current cell's place on the stack, its layer, and its depth in the tree
+    top = depth = 0  # the current cell's place on the stack, and its depth in the tree
+    stack.cells[0].layer = 0
     parent = side = 0  # the place of the cell that it was cut from, and which side of the cut it is on
     map_at = 0  # where the layer's complete map starts, when the cell enters it
     is_new_layer = True
@@ -52,7 +53,7 @@ def _walk(
     stack.words[-1] = 0  # No unit sets the bits beyond the pattern's end.
     while True:
         cell = stack.cells[np.uint64(top)]
-        polygon, n = stack.polygons[cell.outline], cell.n_vertices
+        layer, polygon, n = cell.layer, stack.polygons[cell.outline], cell.n_vertices
         is_last_layer = layer + 1 == len(network.layers)
 
         # 1. Decide the units whose lines miss the cell, and add their outputs to the next layer's map.
@@ -67,7 +68,7 @@ def _walk(
             own_sum_at = len(network.base) + top * partial_size
             stacked.accumulate(network, layer, stack.units[-1], n_queued, maps, sum_at, own_sum_at)
             sum_at = own_sum_at
-        cell.layer, cell.n_crossing, cell.sum_at = layer, n_crossing, sum_at
+        cell.n_crossing, cell.sum_at = n_crossing, sum_at
         parent = top
         is_new_layer = False
 
@@ -96,12 +97,12 @@ def _walk(
             side = stack.path[np.uint64(depth)] if depth < n_replayed else NEGATIVE
             stack.path[np.uint64(depth)] = side
             depth += 1
-            cell.depth = depth
+            cell.depth, half.layer = depth, layer
             if side == NEGATIVE:
                 top += 1
         elif not is_last_layer:
             # 3. Every unit of this layer is decided, so the next layer is affine on the cell.
-            layer += 1
+            cell.layer += 1
             map_at = sum_at
             is_new_layer = True
         else:
@@ -114,8 +115,7 @@ def _walk(
             if top == 0 or stack.cells[np.uint64(top - 1)].depth <= root_depth:
                 return DONE, n_regions, depth
             top = parent = top - 1
-            waiting = stack.cells[np.uint64(top)]
-            layer, depth = waiting.layer, waiting.depth
+            depth = stack.cells[np.uint64(top)].depth
             side = stack.path[np.uint64(depth - 1)] = POSITIVE
             # The walk has left the replayed path, so new splits start on the negative side.
             n_replayed = 0

@@ -6,8 +6,6 @@ others are listed in the cell's row of `stack.units`, and count as on until they
 squared tolerances, so it is `height * abs(height)` that is compared with them.
 """
 
-import math
-
 import numpy as np
 
 from ...support.arrays import Array
@@ -31,8 +29,8 @@ def _test_blocks(maps: Array, map_at: int, n_blocks: int, polygon: Array, n: int
     for block in range(n_blocks):
         at = map_at + block * BLOCK
         du, dv, constant = load(maps, at + DU), load(maps, at + DV), load(maps, at + CONSTANT)
-        low, high = splat(math.inf), splat(-math.inf)
-        for i in range(n):
+        low = high = multiply_add(du, splat(polygon[0].u), multiply_add(dv, splat(polygon[0].v), constant))
+        for i in range(1, n):
             height = multiply_add(du, splat(polygon[i].u), multiply_add(dv, splat(polygon[i].v), constant))
             low, high = simd.smaller(height, low), simd.larger(height, high)
         tolerance2 = load(maps, at + TOLERANCE2)
@@ -101,8 +99,8 @@ def sort_crossing_units(
         on, crosses = side, 0
         # To avoid branches, a unit is written to both lists, and is overwritten where it doesn't belong.
         if index > 0:
-            low, high = math.inf, -math.inf
-            for i in range(n):
+            low = high = du * polygon[0].u + dv * polygon[0].v
+            for i in range(1, n):
                 height = du * polygon[i].u + dv * polygon[i].v
                 low = height if height < low else low
                 high = height if height > high else high
