@@ -216,7 +216,7 @@ def test_tiny_buffers_and_colliding_hashes_change_nothing(activation, method, mo
 
 
 def test_a_walk_shares_its_work_with_idle_threads(monkeypatch):
-    monkeypatch.setattr(square_driver, "_QUOTA_FOR_SHARING", 1)
+    monkeypatch.setattr(square_driver, "_MOST_QUOTA", 1)
     layers = random_layers([12] * 17)  # enough bits to start threads, and few enough regions for one task
     policy = fr.Policy.from_layers(layers)
     window = fr.Window((-0.2, 0.2), (-0.2, 0.2))

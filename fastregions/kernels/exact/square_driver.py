@@ -21,8 +21,9 @@ from .square_cutter import cut_subtree
 
 REGIONS_PER_TASK = 2048
 # A walk's *quota* is how many regions it writes, for each split above it, before it hands back the rest. It
-# grows with depth because each new task must replay those splits. The lower one holds while a thread is idle.
-NO_QUOTA, _QUOTA_FOR_SHARING = np.array([1 << 32]), 16
+# goes by depth because each new task must replay those splits. A quota holds only while a thread is idle.
+NO_QUOTA = np.array([1 << 32])
+_QUOTA_PER_THREAD, _MOST_QUOTA = 8, 64  # Many threads with short tasks would queue for the GIL.
 _BITS_WORTH_THREADS, _BITS_OF_A_SLOW_WALK = 200, 1000
 _REGIONS_WORTH_COPYING_ON_THREADS = 40_000
 _N_PROBES, _REGIONS_PER_PROBE = 24, 25
@@ -99,12 +100,13 @@ def cut_in_batches(network: StackedNetwork, threads: int | None, n_values: int =
     first = cutter.run(WHOLE_TREE, np.array([0]) if share_at_once else NO_QUOTA)
     if not first.rest:
         return [first]
+    n_threads = thread_count(threads)
     quota = NO_QUOTA.copy()  # All the walks watch this one number.
 
     def set_quota(is_any_idle: bool) -> None:
-        quota[0] = _QUOTA_FOR_SHARING if is_any_idle else NO_QUOTA[0]
+        quota[0] = min(_QUOTA_PER_THREAD * n_threads, _MOST_QUOTA) if is_any_idle else NO_QUOTA[0]
 
-    return results_after(first, partial(cutter.run, quota=quota), thread_count(threads), set_quota)
+    return results_after(first, partial(cutter.run, quota=quota), n_threads, set_quota)
 
 
 def gather(
