@@ -1,10 +1,12 @@
 """The custom pipeline's short cuts compute what plain Numba does."""
 
-import math
+import os
 from itertools import product
+from pathlib import Path
 
 import numba
 import numpy as np
+from support import run_python
 
 from fastregions.kernels.jit import helper, kernel, shared_with_python, subroutine
 
@@ -12,19 +14,6 @@ from fastregions.kernels.jit import helper, kernel, shared_with_python, subrouti
 def ours_and_plain(function):
     plain = numba.njit(error_model="numpy")(function)
     return kernel(function), plain
-
-
-def builtins(a, b, small, unsigned):
-    extremes = min(a, b), max(a, b), min(a, small, 1), max(small, -2), max(unsigned, unsigned >> 1)
-    return extremes, int(small), int(unsigned), int(a > b), int(-2.5 * small)
-
-
-def test_min_max_and_int_keep_their_types_and_their_way_with_nan():
-    ours, plain = ours_and_plain(builtins)
-    for a, b in product([-1.5, -0.0, 0.0, 3.0, math.inf, math.nan], repeat=2):
-        arguments = a, b, np.int32(-3), np.uint64(2**63 + 2)
-        assert repr(ours(*arguments)) == repr(plain(*arguments))
-    assert ours.nopython_signatures == plain.nopython_signatures
 
 
 def arithmetic(whole, small, real):
@@ -84,3 +73,14 @@ def call_helpers(array):
 def test_helpers_take_keywords_none_and_several_types():
     assert call_helpers(np.zeros(3)) == (9, -4.0, 1, 4)
     assert doubled(4) == 8
+
+
+def test_a_newer_numba_compiles_with_its_own_pipeline(tmp_path):
+    code = """
+import sys, numba, numpy as np
+numba.version_info = numba.version_info._replace(short=(99, 0))
+from test_compiler import call_helpers
+print(call_helpers(np.zeros(3)), "fastregions.kernels.compiler" in sys.modules)
+"""
+    variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    assert run_python(code, cwd=Path(__file__).parent, env=variables) == "(9, -4.0, 1, 4) False\n"

@@ -26,9 +26,9 @@ Rules for code here:
 - Compiled code reads only from the packages that `jit.py` stamps. An edit elsewhere would leave it stale.
 - No result may depend on the number of threads, or on the size of a buffer.
 
-Three habits are there for speed. An index is wrapped in `np.uint64` to spare Numba's test for negative
+Two habits are there for speed. An index is wrapped in `np.uint64` to spare Numba's test for negative
 indices. `count += int(condition)` follows a write that is made either way, where a branch would often be
-mispredicted. `jit.ZERO` stands for 0 in calls, to spare a second compilation.
+mispredicted.
 """
 
 from ..support.atomic import uninterrupted

@@ -8,16 +8,17 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-import numpy as np
 from numba.core.caching import FunctionCache
-
-from .compiler.call_typing import STAND_INS
-from .compiler.pipeline import Pipeline, linked_into_callers
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Numba gives the literal 0 a type of its own, and compiles a helper once more for it. This is a plain int64.
-ZERO = cast(int, np.int64(0))
+# `compiler/` relies on Numba's internals. With any newer version, Numba's own pipeline compiles the kernels.
+NEWEST_TESTED_NUMBA = (0, 68)
+_HAS_SHORT_PIPELINE = numba.version_info.short <= NEWEST_TESTED_NUMBA
+if _HAS_SHORT_PIPELINE:
+    from .compiler.pipeline import Pipeline, linked_into_callers
+
 CHECKING_BOUNDS = bool(numba.config.BOUNDSCHECK)
 # Kernels allocate nothing, so they do without reference counting (_nrt).
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -62,23 +63,38 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
     function.__qualname__ += f"_{_STAMP}"  # The name is part of the cache's key.
-    dispatcher = numba.njit(pipeline_class=Pipeline, **_OPTIONS)(function)
+    options = {"pipeline_class": Pipeline, **_OPTIONS} if _HAS_SHORT_PIPELINE else _OPTIONS
+    dispatcher = numba.njit(**options)(function)
     with suppress(RuntimeError, OSError):  # If no folder is writable, each process compiles for itself.
         dispatcher._cache = _ForgivingCache(function)  # noqa: SLF001 (Numba has no public hook)
     return cast(Function, dispatcher)
 
 
+def is_missing_from_cache(compiled: Any) -> bool:
+    """Whether calling a kernel would compile it, and leave it in a cache that other processes can read."""
+    if compiled.overloads:
+        return False
+    folder = compiled.stats.cache_path
+    return folder is not None and not any(Path(folder).glob(f"*.{compiled.py_func.__qualname__}-*"))
+
+
 def helper(function: Function) -> Function:
     """Compile a function that only compiled code calls. It is inlined, so the call costs nothing."""
-    return cast(Function, linked_into_callers(function, _OPTIONS | {"forceinline": True}))
+    return _for_compiled_code(function, inline=True)
 
 
 def shared_with_python(function: Function) -> Function:
     """Like `helper`, but it stays a plain function when Python calls it."""
-    STAND_INS[function] = helper(function)
-    return function
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
 def subroutine(function: Function) -> Function:
     """Like `helper`, for a function that is too long or too seldom needed to be worth inlining."""
-    return cast(Function, linked_into_callers(function, _OPTIONS | {"forceinline": False}))
+    return _for_compiled_code(function, inline=False)
+
+
+def _for_compiled_code(function: Function, inline: bool) -> Function:
+    options = {"forceinline": inline, **_OPTIONS}
+    if _HAS_SHORT_PIPELINE:
+        return cast(Function, linked_into_callers(function, options))
+    return cast(Function, register_jitable(**options)(function))

@@ -66,6 +66,13 @@ def stacked_with_output(network: Network, plane: Array | None) -> tuple[StackedN
     return stack, np.ldexp(notes["divisor"], min(max(exponent, -2000), 1000))
 
 
+def blank_network() -> StackedNetwork:
+    """A network of one region. Unlike any other, it is made without calling a kernel."""
+    shapes, word_bits, widest, _, _ = _shapes_of((0, 0, 0))
+    leaks, weights, base = aligned_zeros(LANES), aligned_zeros(0), aligned_zeros(BLOCK)
+    return StackedNetwork(shapes, leaks, weights, base, word_bits, n_bits=0, widest=widest, evenness=1.0)
+
+
 def zoomed(network: StackedNetwork, u: float, v: float, half_side: float) -> StackedNetwork:
     """The same network on the small square around (u, v)."""
     base = aligned(len(network.base), network.base)

@@ -21,6 +21,7 @@ from ..support.progress import Progress, unwatched
 from ..support.threads import thread_count
 from .default_window import choose_window
 from .exact_regions import cut_square, on_window
+from .first_map import prepare_exact, while_sampling
 from .planes import window_plane
 from .precision import for_cutting, for_sampling
 from .request import Resolution, choose_method, grid_size
@@ -117,8 +118,11 @@ def partition(
     """Run a method that `choose_method` has returned. `size` is the grid's (width, height), if any."""
     size = grid_on(window, size)
     if method == "sample" and size:
-        sampled = SampledGrid(for_sampling(policy, window), *size, thread_count(threads), progress)
+        threads = thread_count(threads)
+        with while_sampling(threads):
+            sampled = SampledGrid(for_sampling(policy, window), *size, threads, progress)
         return Partition(method, sampled.patterns, None, sampled)
+    prepare_exact(threads)
     network = for_cutting(policy.network, window_plane(policy, window))
     in_square, patterns = cut_square(network, threads, max_regions, progress)
     grid = PolygonGrid(in_square.vertices, in_square.offsets, *size) if size else None

@@ -11,7 +11,7 @@ import math
 
 from ...support.arrays import Array
 from ..boxes.polytope_stack import MOST_AXES, OFFSET
-from ..jit import ZERO, helper, subroutine
+from ..jit import helper, subroutine
 from ..simd import LANES, Vector, load, magnitude, multiply_add, splat, store, total
 from .cell_record import NO_UNIT
 from .cell_shape import Shape, centre_of
@@ -78,7 +78,7 @@ def choose_plane(work: Workspace, shape: Shape, lane: int, n_kept: int, plane: A
         if variance > 0:
             _add_outer_product(work, _BLAME, covariances, work.blames[place] / variance)
 
-    best_place, best_score = ZERO, -1.0  # The first unit always has a plane.
+    best_place, best_score = 0, -1.0  # The first unit always has a plane.
     for place in range(n_kept):
         unit, at = work.facts[work.kept[place]], work.kept[place] * LANES
         if unit.unit_size == 0:

@@ -2,7 +2,7 @@
 
 from ...support.arrays import Array
 from ..boxes.polytope_stack import Polytopes, volume
-from ..jit import ZERO, helper, kernel, subroutine
+from ..jit import helper, kernel, subroutine
 from ..simd import LANES, load, splat, store
 from . import cell_record as layout
 from .branching import choose_plane
@@ -60,10 +60,10 @@ def search_cells(
         record = work.stack[work.starts[n_cells] :]
         whole = read_shape(work.cells, record)
         conditions = (int(record[layout.N_UNITS]), int(record[layout.N_ROWS]))
-        n_halves = ZERO
+        n_halves = 0
         for side in range(2):
             store(work.plane, 0, load(record, PLANE) * splat(1.0 - 2.0 * side))
-            half = part_below(work.cells, whole, work.plane, ZERO + HALF)
+            half = part_below(work.cells, whole, work.plane, HALF)
             if half.n_vertices == 0:
                 continue
             n_kept, has_twins = eliminate(work, record, half, side)
@@ -84,7 +84,7 @@ def search_cells(
             start, size = work.starts[n_cells], int(new_record[SIZE])
             if start + size > len(work.stack) or n_cells + 2 > len(work.starts):
                 raise OutOfRoom
-            _copy(new_record, ZERO, work.stack, start, size)
+            _copy(new_record, 0, work.stack, start, size)
             n_cells += 1
             work.starts[n_cells] = start + size
     return n_cells, budget

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...support.arrays import Array
 from ..boxes.polytope_stack import OFFSET, Polytopes, TooManyVertices, clip_into
-from ..jit import ZERO, helper, subroutine
+from ..jit import helper, subroutine
 from ..simd import LANES, Vector, load, magnitude, splat, store, total
 from .cell_record import CORNERS, N_FACETS, N_VERTICES, padded
 
@@ -44,7 +44,7 @@ def part_below(cells: Polytopes, shape: Shape, plane: Array, new_depth: int) -> 
             heights[vertex] += 2 * clearance
             nearest = min(nearest, abs(heights[vertex]))
 
-    n_kept = ZERO
+    n_kept = 0
     for vertex in range(shape.n_vertices):
         cells.sides[shape.depth, vertex] = heights[vertex] >= 0
         n_kept += int(heights[vertex] >= 0)
@@ -92,4 +92,4 @@ def read_shape(cells: Polytopes, record: Array) -> Shape:
     start += n_vertices * LANES
     for index in range(n_vertices * 2 * cells.links.shape[3]):
         links[index] = np.int32(record[np.uint64(start + index)])
-    return Shape(ZERO + WHOLE, n_vertices, int(record[N_FACETS]))
+    return Shape(WHOLE, n_vertices, int(record[N_FACETS]))

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...support.arrays import Array
 from ..boxes.polytope_stack import OFFSET
-from ..jit import ZERO, helper, subroutine
+from ..jit import helper, subroutine
 from ..simd import LANES, load, magnitude, multiply_add, splat, store, total
 from . import cell_record as layout
 from .cell_record import ENTRY, NO_UNIT, TABLE, padded
@@ -174,7 +174,7 @@ def eliminate(work: Workspace, record: Array, shape: Shape, side: int) -> tuple[
     Returns the number of units that are kept, and whether any twins among them are worth relaxing together.
     """
     n_units, n_rows = int(record[layout.N_UNITS]), int(record[layout.N_ROWS])
-    n_kept = n_passing = end = start = ZERO
+    n_kept = n_passing = end = start = 0
     has_twins = n_kept > 0
     while start < n_units:
         stop = last_cut = start

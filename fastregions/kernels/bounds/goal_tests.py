@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..boxes.polytope_stack import MOST_AXES, OFFSET
-from ..jit import ZERO, helper, subroutine
+from ..jit import helper, subroutine
 from ..simd import LANES, Vector, larger, load, multiply_add, splat, store, total, where_above
 from .cell_record import NO_UNIT
 from .cell_shape import TRIMMED, Shape, centre_of, part_below
@@ -79,7 +79,7 @@ def _trim(
         ceiling = question.ceilings[facts.condition]
         standings.floors[ceiling] = min(standings.floors[ceiling], max(facts.low, limit) - facts.margin)
         if facts.low > limit:
-            return Shape(shape.depth, ZERO, shape.n_facets)
+            return Shape(shape.depth, 0, shape.n_facets)
     for row in range(rows[0], rows[1]):
         limit = _limit(work, question, standings, row)
         if limit < math.inf and shape.n_vertices:
@@ -153,7 +153,7 @@ def _leading_row(work: Workspace, question: Question, standings: Standings, goal
 
     If all are affine, then its likeliest point settles the goal, and the result is NO_UNIT.
     """
-    leader, margin = ZERO + NO_UNIT, 0.0
+    leader, margin = NO_UNIT, 0.0
     for row in range(goal[0], goal[1]):
         facts = work.facts[row]
         margin = max(margin, facts.margin)
@@ -179,8 +179,8 @@ def judge_goals(
 ) -> Prospects:
     """Close the goals that are ruled out or settled in a cell. `rows` are its conditions, once rewritten."""
     _bound_conditions(work, shape, rows, n_kept, has_twins)
-    n_open = n_points = n_open_goals = ZERO
-    leader, deepest = ZERO + NO_UNIT, math.inf
+    n_open = n_points = n_open_goals = 0
+    leader, deepest = NO_UNIT, math.inf
     open_part = shape
     row = rows[0]
     while row < rows[1]:
@@ -217,5 +217,5 @@ def judge_goals(
     lane = leader - rows[0]
     if n_open and rows[1] - rows[0] > LANES:  # Other conditions may have been bounded in its lane since.
         _bound_conditions(work, shape, (leader, leader + 1), n_kept, has_twins)
-        lane = ZERO
+        lane = 0
     return Prospects(n_open, open_part, lane, promise)

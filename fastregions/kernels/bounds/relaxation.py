@@ -14,7 +14,7 @@ import numpy as np
 
 from ...support.arrays import Array
 from ..boxes.polytope_stack import MOST_AXES, OFFSET
-from ..jit import ZERO, helper, subroutine
+from ..jit import helper, subroutine
 from ..simd import LANES, Vector, larger, load, magnitude, multiply_add, smaller, splat, store, where_above
 from .cell_shape import Shape
 from .workspace import Workspace
@@ -109,7 +109,7 @@ def pull_back(work: Workspace, shape: Shape, n_units: int, n_places: int, has_tw
             offsets = multiply_add(smaller(coefficients, zero), splat(unit.chord_height), offsets)
             margins = multiply_add(magnitude(on_row), splat(unit.noise), margins)
         stop = start
-    _sum_columns(work.rows, work.row_starts, work.on_rows, (ZERO, n_places), (ZERO, ZERO + LANES), work.sums)
+    _sum_columns(work.rows, work.row_starts, work.on_rows, (0, n_places), (0, LANES), work.sums)
     offsets = offsets + load(work.sums, OFFSETS)
 
     corners = work.cells.corners[shape.depth]

@@ -16,7 +16,7 @@ from ...support.arrays import Array
 from .. import simd
 from .. import stacked_network as stacked
 from ..bit_order import byte_shift, lane_of_first_unit, write_bit
-from ..jit import ZERO, helper
+from ..jit import helper
 from ..simd import LANES, Vector, above, load, magnitude, multiply_add, splat
 from ..stacked_network import FIRST_BLOCK, FIRST_WORD, N_BLOCKS, N_CUT, StackedNetwork, gain_of
 from .polytope_stack import OFFSET, PLANE_TOLERANCE, Polytopes, clip, measure_heights
@@ -125,9 +125,9 @@ def _open_layer(network: StackedNetwork, stack: BoxStack, n_axes: int, depth: in
     for block in range(n_cut):
         stack.undecided[depth, block] = 0xFF
     maps_at = current_map_at(network, n_axes, layer)
-    n_picked = ZERO
+    n_picked = 0
     for slot in range(n_cut * LANES, network.layers[layer, N_BLOCKS] * LANES):
-        n_picked = _pick(stack, n_axes, maps_at, slot, gain_of(network, layer, slot, ZERO), n_picked)
+        n_picked = _pick(stack, n_axes, maps_at, slot, gain_of(network, layer, slot, 0), n_picked)
     return n_picked
 
 
@@ -175,9 +175,9 @@ def _decide_unit(
     """Write one unit's bit, and start a new queue with that unit. Returns the queue's length."""
     write_bit(stack.words, network.layers[layer, FIRST_WORD], slot, on)
     if layer + 1 == len(network.layers):
-        return ZERO
+        return 0
     gain = gain_of(network, layer, slot, on)
-    return _pick(stack, n_axes, current_map_at(network, n_axes, layer), slot, gain, ZERO)
+    return _pick(stack, n_axes, current_map_at(network, n_axes, layer), slot, gain, 0)
 
 
 @helper
@@ -197,7 +197,7 @@ def visit(network: StackedNetwork, stack: BoxStack, n_axes: int, depth: int) -> 
     Its parent must be the last cell that was visited at the depth before.
     """
     frames = stack.frames
-    layer = n_picked = source = ZERO
+    layer = n_picked = source = 0
     is_new_layer = depth == 0
     if depth > 0:
         parent = depth - 1
@@ -227,7 +227,7 @@ def visit(network: StackedNetwork, stack: BoxStack, n_axes: int, depth: int) -> 
         is_new_layer = n_crossing == 0
         if is_new_layer:
             if is_last_layer:
-                return Visit(ZERO + 1, layer, slot, n_crossing, 0.0, 0.0)
+                return Visit(1, layer, slot, n_crossing, 0.0, 0.0)
             layer += 1
             continue
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ...support.arrays import Array
 from ..bit_order import pack, packbits_slot
-from ..jit import ZERO, helper, kernel
+from ..jit import helper, kernel
 from ..simd import LANES, load, shift_right, splat, store
 from ..stacked_network import FIRST_WORD, StackedNetwork
 from .box_cutter import N_VERTICES, BoxStack, Visit, block_range, current_map_at, unit_at, visit
@@ -48,7 +48,7 @@ def count_subtree(
     axes: Axes, network: StackedNetwork, stack: BoxStack, root_depth: int, most: int
 ) -> tuple[int, int]:
     """Count regions. The two halves of a last cut are counted without being made."""
-    count = depth = ZERO
+    count = depth = 0
     while depth != FINISHED and count < most:
         n_regions = visit(network, stack, len(axes), depth).n_regions
         if n_regions == 0:
@@ -92,7 +92,7 @@ def list_subtree(
     axes: Axes, network: StackedNetwork, stack: BoxStack, root_depth: int, out: RegionListing
 ) -> tuple[int, int]:
     """Write regions to `out`, and pause when it is full."""
-    count = depth = ZERO
+    count = depth = 0
     while depth != FINISHED and count < len(out.points):
         if visit(network, stack, len(axes), depth).n_regions == 1:
             _write_region(network, stack, len(axes), depth, out, count)
@@ -130,7 +130,7 @@ def descend_at_random(axes: Axes, network: StackedNetwork, stack: BoxStack, seed
     Any probabilities give an unbiased estimate. Favouring the side with more regions lessens its variance.
     """
     for descent in range(len(out)):
-        depth = ZERO
+        depth = 0
         weight = 1.0
         while True:
             cell = visit(network, stack, len(axes), depth)
@@ -148,7 +148,7 @@ def descend_at_random(axes: Axes, network: StackedNetwork, stack: BoxStack, seed
 @kernel
 def follow_pattern(axes: Axes, network: StackedNetwork, stack: BoxStack, bits: Array) -> int:
     """Go down to the region whose pattern is the unpacked `bits`, and return its depth in the stack."""
-    depth = ZERO
+    depth = 0
     while True:
         cell = visit(network, stack, len(axes), depth)
         if cell.n_regions == 1:

@@ -9,5 +9,6 @@ out, without changing what a kernel computes. In the order of compilation:
 - `short_lowering.py`: fewer LLVM instructions for variables, arithmetic and indexing.
 - `llvm_libraries.py`: LLVM optimises a kernel once, together with its helpers.
 
-Only `jit.py` uses this folder. `tests/test_compiler.py` compares its results with those of plain Numba.
+This folder relies on Numba's internals, so `jit.py` uses it only with versions that it was tested with.
+`tests/test_compiler.py` compares its results with those of plain Numba.
 """

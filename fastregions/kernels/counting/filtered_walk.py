@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ...support.arrays import Array
 from ..boxes.box_cutter import StackTooShallow
 from ..boxes.polytope_stack import FACETS, NEIGHBOURS, Polytopes, clip
-from ..jit import ZERO, helper, kernel
+from ..jit import helper, kernel
 from ..simd import LANES, above, count_bits, load, magnitude, multiply_add, splat
 from .unit_table import FIRST_CUT, FIRST_UNIT, LEAST_ERROR, N_KINKS, REACH, WEIGHTS_AT, WIDTH, UnitTable
 
@@ -180,11 +180,11 @@ def _move_cut(walk: Walk, n_axes: int, depth: int, index: int, new_depth: int, n
 def _decide_cuts_that_miss(table: UnitTable, walk: Walk, n_axes: int, depth: int) -> int:
     """Leave open only the cuts that cross the cell, and return their number."""
     n_vertices = walk.frames[depth, N_VERTICES]
-    n_crossing = reaches_above = reaches_below = ZERO
+    n_crossing = reaches_above = reaches_below = 0
     for index in range(walk.frames[depth, N_OPEN]):
         block, lane = index >> 3, index & 7
         if lane == 0:
-            reaches_above = reaches_below = ZERO
+            reaches_above = reaches_below = 0
             for vertex in range(n_vertices):
                 reaches_above |= int(walk.signs[ABOVE, vertex, block])
                 reaches_below |= int(walk.signs[BELOW, vertex, block])
@@ -305,7 +305,7 @@ def count_cells(
     """
     n_axes = len(axes)
     frames = walk.frames
-    count = n_on_seams = ZERO
+    count = n_on_seams = 0
     while count < most and n_on_seams < len(walk.on_seams):
         if not has_signs and not _find_signs(walk, n_axes, depth):
             return IN_DOUBT, depth, count, n_on_seams

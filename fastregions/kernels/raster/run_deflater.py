@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...support.arrays import Array
-from ..jit import ZERO, helper, kernel
+from ..jit import helper, kernel
 from ..simd import highest_bit, store_word
 from .huffman import END_OF_BLOCK, FIRST_DISTANCE, FIRST_LENGTH, HuffmanCode
 from .row_runs import Runs, run_at
@@ -137,38 +137,35 @@ def _adler32(tile: TileBuffers) -> int:
 
 @helper
 def _deflate_tile(tile: TileBuffers, code: HuffmanCode, start: int) -> int:
-    """Write the zlib stream of `tile.runs` at `tile.out[start]`. Returns where it ends.
-
-    Constants are added to `ZERO`, so that Numba doesn't compile a helper again for each of them.
-    """
+    """Write the zlib stream of `tile.runs` at `tile.out[start]`. Returns where it ends."""
     runs, label_bytes = tile.runs, tile.label_bytes
     for byte in range(len(code.header)):
         tile.out[start + byte] = code.header[byte]
-    cursor = (8 * start + code.header_bits, ZERO + code.header[code.header_bits >> 3])
-    at = run = ZERO
+    cursor = (8 * start + code.header_bits, np.int64(code.header[code.header_bits >> 3]))
+    at = run = 0
     while runs[run].label >= 0:
         # The inside of a long run is most of a fine grid, so it skips the search.
         while at - runs[run].start >= label_bytes and runs[run + 1].start - at > _LONGEST_MATCH:
-            cursor = _put(tile, code, cursor, ZERO + _LONGEST_MATCH_SYMBOL, ZERO, ZERO)
-            cursor = _put(tile, code, cursor, FIRST_DISTANCE + label_bytes - 1, ZERO, ZERO)
+            cursor = _put(tile, code, cursor, _LONGEST_MATCH_SYMBOL, 0, 0)
+            cursor = _put(tile, code, cursor, FIRST_DISTANCE + label_bytes - 1, 0, 0)
             at += _LONGEST_MATCH
         length, distance = _best_match(tile, at, run)
         if length < _SHORTEST_MATCH:
             literal = (runs[run].label >> (8 * (at & (label_bytes - 1)))) & 255
-            cursor = _put(tile, code, cursor, literal, ZERO, ZERO)
+            cursor = _put(tile, code, cursor, literal, 0, 0)
             at += 1
         else:
-            symbol, extra, n_extra = _symbol_and_extra(length - _SHORTEST_MATCH, ZERO + 2)
+            symbol, extra, n_extra = _symbol_and_extra(length - _SHORTEST_MATCH, 2)
             if length == _LONGEST_MATCH:  # it has a symbol of its own
                 symbol = _LONGEST_MATCH_SYMBOL - FIRST_LENGTH
-                extra = n_extra = ZERO
+                extra = n_extra = 0
             cursor = _put(tile, code, cursor, FIRST_LENGTH + symbol, extra, n_extra)
-            symbol, extra, n_extra = _symbol_and_extra(distance - 1, ZERO + 1)
+            symbol, extra, n_extra = _symbol_and_extra(distance - 1, 1)
             cursor = _put(tile, code, cursor, FIRST_DISTANCE + symbol, extra, n_extra)
             at += length
         while runs[run].label >= 0 and runs[run + 1].start <= at:
             run += 1
-    n_bits, _ = _put(tile, code, cursor, ZERO + END_OF_BLOCK, ZERO, ZERO)
+    n_bits, _ = _put(tile, code, cursor, END_OF_BLOCK, 0, 0)
     end = (n_bits + 7) >> 3
     checksum = _adler32(tile)
     for byte in range(4):  # big-endian
