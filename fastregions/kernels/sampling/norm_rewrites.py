@@ -21,7 +21,7 @@ def _matrix(step: Step) -> Array | None:
 
 
 def _with_matrix(step: Step, matrix: Array) -> Step:
-    ends = np.cumsum([np.shape(weight)[1] for _, weight in step.terms], dtype=int)
+    ends = np.cumsum([weight.shape[1] for _, weight in step.terms if weight is not None], dtype=int)
     *weights, bias = np.hsplit(matrix, ends)
     terms = tuple(Term(source, weight) for (source, _), weight in zip(step.terms, weights))
     return replace(step, terms=terms, bias=bias[:, 0])
