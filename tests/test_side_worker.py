@@ -19,7 +19,7 @@ from fastregions.viewer.epoch_packing import EpochPacker
 
 @dataclass
 class NoteProcess:
-    """Writes the id of the process that runs it."""
+    """Makes a new file, and returns the id of the process that did."""
 
     path: Path
     dies_elsewhere: bool = False
@@ -30,16 +30,16 @@ class NoteProcess:
             os._exit(1)
         if self.path.exists():
             raise OutputError("it exists already.", source=self.path)
-        self.path.write_text(str(os.getpid()))
+        self.path.touch()
         progress(1.0)
+        return os.getpid()
 
 
 def run_beside(worker, task):
     """Returns the process that ran the task, and the progress that was reported."""
     shares = []
-    with worker.running(task, shares.append):
-        pass
-    return int(task.path.read_text()), shares
+    finish = worker.start(task)
+    return finish(shares.append), shares
 
 
 def test_a_task_runs_elsewhere_and_its_error_comes_back_and_stops_the_worker(tmp_path, monkeypatch):

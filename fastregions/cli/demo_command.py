@@ -14,7 +14,7 @@ from ..store.reader import MapFile, open_maps
 from ..support.atomic import clear_leftovers
 from ..support.option_tables import OptionTable
 from ..support.progress import Progress, part_of, unwatched
-from ..support.text import printable
+from ..support.text import Row, printable
 from ..train.config import TrainConfig
 from ..train.run_folder import MAPS_FILE, seed_folder
 from ..viewer.page import Run, write_viewer
@@ -26,7 +26,8 @@ from .terminal_tables import print_table
 from .train_command import train_and_map
 
 _TITLE = "point mass, policy 2x16"
-_DRAWING_MODULES = (__name__, "fastregions.draw.animation", "fastregions.mapping.methods")
+# The second process imports these while the first one trains.
+_LOOP_MODULES = (__name__, "fastregions.draw.portrait", "fastregions.mapping.methods", "scipy.spatial")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,48 +43,48 @@ def demo_command(options: DemoOptions) -> None:
     picture, animation, viewer, portrait = outputs
     check_outputs(outputs, [], options.force)
     maps_file = seed_folder(folder, 0) / MAPS_FILE
-    with SideWorker(_DRAWING_MODULES) as worker:
+    with SideWorker(_LOOP_MODULES) as worker:
         train_and_map(TrainConfig(seeds=(0,)), folder, MapOptions(), options.force)
         for path in outputs:
             clear_leftovers(folder, path.name)
-        with (
-            progress_bar("Drawing") as update,
-            worker.running(_RegionPictures(maps_file, picture, animation), part_of(update, 2, 3)),
-            open_maps(maps_file) as maps,
-        ):
-            print_table(list(summarize_file(maps, maps.epochs[::10], quick=False)), HEADINGS)
-            style = draw.default_styles([maps[maps.epochs[-1]]])[0]
-            write_viewer([Run(_TITLE, maps, maps.epochs)], viewer, style, part_of(update, 0, 3))
-            _report_closed_loops(maps, portrait, part_of(update, 1, 3))
+        finish_loops = worker.start(_ViewerAndPortrait(maps_file, viewer, portrait))
+        with open_maps(maps_file) as maps, progress_bar("Drawing") as update:
+            every_tenth = maps.epochs[::10]
+            print_table(list(summarize_file(maps, every_tenth, quick=False)), HEADINGS)
+            _draw_regions(maps, picture, animation, part_of(update, 0, 2))
+            rows = finish_loops(part_of(update, 1, 2))
+    print_run([row for row in rows if row["epoch"] in every_tenth])
     for path in outputs:
         print(printable(path))
 
 
+def _draw_regions(maps: MapFile, picture: Path, animation: Path, progress: Progress) -> None:
+    """Draw the regions before and after training, and an animation of every epoch."""
+    trained = maps[maps.epochs[-1]]
+    before = draw.Panel(maps[0], _TITLE, "untrained")
+    after = draw.Panel(trained, _TITLE, f"after {trained.epoch} epochs")
+    styles = draw.default_styles([trained])
+    draw.save_figure(draw.map_figure([[before, after]], styles), picture)
+    frames = draw.animation_frames([(_TITLE, maps)], maps.epochs, styles, Paper(dpi=ANIMATION_DPI), progress)
+    draw.write_gif(frames, animation, 10)
+
+
 @dataclass(frozen=True)
-class _RegionPictures:
-    """The task of drawing the regions before and after training, and an animation of every epoch."""
+class _ViewerAndPortrait:
+    """The task of writing the two outputs that show closed loops."""
 
     maps_file: Path
-    picture: Path
-    animation: Path
+    viewer: Path
+    portrait: Path
 
-    def run(self, threads: int, progress: Progress = unwatched) -> None:
+    def run(self, threads: int, progress: Progress = unwatched) -> list[Row]:
+        """Returns a row about the equilibrium of every fifth epoch."""
         with open_maps(self.maps_file) as maps:
             trained = maps[maps.epochs[-1]]
-            before = draw.Panel(maps[0], _TITLE, "untrained")
-            after = draw.Panel(trained, _TITLE, f"after {trained.epoch} epochs")
-            styles = draw.default_styles([trained])
-            draw.save_figure(draw.map_figure([[before, after]], styles), self.picture)
-            paper = Paper(dpi=ANIMATION_DPI)
-            frames = draw.animation_frames([(_TITLE, maps)], maps.epochs, styles, paper, progress)
-            draw.write_gif(frames, self.animation, 10)
-
-
-def _report_closed_loops(maps: MapFile, portrait: Path, progress: Progress) -> None:
-    """Print how the equilibrium moved in training, and draw the trained policy's phase portrait."""
-    every_fifth, every_tenth = maps.epochs[::5], maps.epochs[::10]
-    rows = run_rows(maps, every_fifth, POINT_MASS, LoopOptions(), progress)
-    print_run([row for row in rows if row["epoch"] in every_tenth])
-    loop = control.closed_loop(maps[maps.epochs[-1]].policy, POINT_MASS, maps.window)
-    figure = draw.portrait_figure(loop, loop.simulate(64), _TITLE, MapStyle(), Paper(), rows)
-    draw.save_figure(figure, portrait)
+            style = draw.default_styles([trained])[0]
+            write_viewer([Run(_TITLE, maps, maps.epochs)], self.viewer, style, part_of(progress, 0, 2))
+            rows = run_rows(maps, maps.epochs[::5], POINT_MASS, LoopOptions(), part_of(progress, 1, 2))
+            loop = control.closed_loop(trained.policy, POINT_MASS, maps.window)
+            figure = draw.portrait_figure(loop, loop.simulate(64), _TITLE, MapStyle(), Paper(), rows)
+            draw.save_figure(figure, self.portrait)
+        return rows

@@ -3,9 +3,9 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from importlib import import_module
-from typing import NamedTuple, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 from ..errors import FastRegionsError
 from ..support.progress import Progress, unwatched
@@ -17,9 +17,9 @@ Result = TypeVar("Result")
 
 
 class SideTask(Protocol):
-    """Picklable work that writes its results to files."""
+    """Picklable work with a picklable result."""
 
-    def run(self, threads: int, progress: Progress = unwatched) -> None: ...
+    def run(self, threads: int, progress: Progress = unwatched) -> Any: ...
 
 
 class _Imports(NamedTuple):
@@ -51,18 +51,22 @@ class SideWorker:
         elif self._process:
             self._process.dismiss()
 
-    @contextmanager
-    def running(self, task: SideTask, progress: Progress) -> Iterator[None]:
-        """Run the task while the block runs. When the block ends, wait for the task and raise any error.
+    def start(self, task: SideTask) -> Callable[[Progress], Any]:
+        """Start a task. Returns a function that waits for its result, and raises any error.
 
-        `progress` is called only after the block, and only if the task has to be run in this process.
+        That function reports progress only if it has to run the task in this process.
         """
         future = self._submit(task)
-        yield
-        if future is None or future.exception():
-            task.run(thread_count(), progress)
-        elif error := with_notices_logged(future.result()).error:
-            raise FastRegionsError(error)
+
+        def finish(progress: Progress) -> Any:
+            if future is None or future.exception():
+                return task.run(thread_count(), progress)
+            report = with_notices_logged(future.result())
+            if report.error:
+                raise FastRegionsError(report.error)
+            return report.result
+
+        return finish
 
     def map(
         self,
