@@ -223,8 +223,8 @@ def _paint(
         regions, polygons = polygons_in_view(region_map.polygons, region_map.window, view)
         if len(polygons) > _MANY_POLYGONS:
             megabytes = len(polygons) * _SVG_BYTES_PER_POLYGON / 1e6
-            size = f"{len(polygons):,} polygons make an SVG of about {megabytes:,.0f} MB"
-            _log.warning("%s, or a PDF of a quarter of that. A PNG or a zoom is far smaller.", size)
+            estimate = f"{len(polygons):,} polygons make an SVG of about {megabytes:,.0f} MB"
+            _log.warning("%s, or a PDF of a quarter of that. A PNG or a zoom is far smaller.", estimate)
         add_polygons(ax, polygons, rgb[regions])
     else:
         size = image_size_for(ax, _MOST_LABEL_PIXELS)

@@ -8,7 +8,7 @@ import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from matplotlib import rc_context
@@ -43,8 +43,9 @@ def save_svg(figure: Figure, path: Path) -> None:
         renderer.close_group("shapes")
         _, page_height = renderer.get_canvas_width_height()
         flip = Affine2D().scale(1, -1).translate(0, page_height)
-        clip = Bbox(flip.transform(group.get_clip_box()))
-        placements.append(_Placement(group, (group.get_transform() + flip).frozen(), clip))
+        clip = Bbox(flip.transform(np.asarray(group.get_clip_box())))
+        to_page = cast(Transform, (group.get_transform() + flip).frozen())
+        placements.append(_Placement(group, to_page, clip))
 
     frame = io.BytesIO()
     _save_with_writer(figure, frame, "svg", leave_placeholder)

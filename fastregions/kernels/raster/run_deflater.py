@@ -5,7 +5,7 @@ half a megabyte for those. Runs say where they are: within a run, one label back
 the same boundary in the row before.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -141,7 +141,8 @@ def _deflate_tile(tile: TileBuffers, code: HuffmanCode, start: int) -> int:
     runs, label_bytes = tile.runs, tile.label_bytes
     for byte in range(len(code.header)):
         tile.out[start + byte] = code.header[byte]
-    cursor = (8 * start + code.header_bits, np.int64(code.header[code.header_bits >> 3]))
+    last_byte: Any = np.int64(code.header[code.header_bits >> 3])
+    cursor = (8 * start + code.header_bits, last_byte)
     at = run = 0
     while runs[run].label >= 0:
         # The inside of a long run is most of a fine grid, so it skips the search.

@@ -50,7 +50,7 @@ def triangular_twin(step: Step) -> Step | None:
         return None
     if step.width < _NARROWEST_WITH_A_TWIN or (matrix := _matrix(step)) is None:
         return None
-    triangle = np.linalg.qr(matrix, mode="r")
+    triangle = np.asarray(np.linalg.qr(matrix, mode="r"))
     if np.count_nonzero(triangle) > _MOST_SHARE_OF_WEIGHTS * np.count_nonzero(matrix):
         return None
     return replace(_with_matrix(step, triangle), activation=None, norm=None)
