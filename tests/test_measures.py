@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from support import SQUARE, lines_policy, random_layers
+from support import SQUARE, lines_policy, random_layers, random_policy
 
 import fastregions as fr
 
@@ -176,3 +176,14 @@ def test_agreement_is_that_of_the_drawn_episode_and_needs_a_head():
     m.policy = replace(policy, head=fr.Head("unknown"))
     (row,) = fr.summarize(m)
     assert row["agreement"] is None and row["transitions_own"] == 0
+
+
+def test_remembered_patterns_follow_the_policy_and_edited_states():
+    states = np.random.default_rng(0).uniform(-1, 1, (200, 2))
+    episodes = fr.Trajectories(states, [0, 200])
+    first, second = (fr.map_regions(random_policy([width]), SQUARE, None) for width in (5, 7))
+    for m, factor in ((first, 1.0), (first, 0.5), (second, 0.5)):
+        m.trajectories = episodes
+        episodes.states[:] = factor * states
+        expected = np.bincount(m.locate(episodes.states), minlength=m.n_regions)
+        assert np.array_equal(fr.region_table(m)["visits"], expected)

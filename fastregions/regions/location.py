@@ -19,10 +19,17 @@ _STEPS = 2.0 ** np.arange(-48, -3, 2)
 _SAMPLED_STEPS = np.array([2.0**-38])
 
 
-def locate_in_window(policy: Policy, patterns: Array, window: Window, is_exact: bool, states: Array) -> Array:
-    """The row of `patterns` for each state, or -1."""
+def locate_in_window(
+    policy: Policy,
+    patterns: Array,
+    window: Window,
+    is_exact: bool,
+    states: Array,
+    state_patterns: Array | None = None,
+) -> Array:
+    """The row of `patterns` for each state, or -1. Give the states' own patterns if they are known."""
     states = checked_states(policy, states)
-    regions = find_rows(patterns, policy.patterns(states))
+    regions = find_rows(patterns, policy.patterns(states) if state_patterns is None else state_patterns)
     if (regions >= 0).all() or curved_surface(window):
         return regions
     lost = np.flatnonzero(regions < 0)

@@ -16,7 +16,7 @@ from ..support.arrays import Array
 
 GroupId = Any  # h5py has no type annotations
 # The usual types of array. h5py takes as long to translate a type as to read a small array.
-_COMMON_TYPES = {
+_COMMON_TYPES: dict[np.dtype[Any], Any] = {
     np.dtype("<f8"): h5t.IEEE_F64LE,
     np.dtype("<i8"): h5t.STD_I64LE,
     np.dtype("u1"): h5t.STD_U8LE,
@@ -100,4 +100,5 @@ def _dtype_of(stored_type: Any) -> np.dtype[Any]:
     for dtype, common_type in _COMMON_TYPES.items():
         if stored_type == common_type:
             return dtype
-    return np.dtype(stored_type.dtype)
+    translated: np.dtype[Any] = stored_type.dtype
+    return translated
