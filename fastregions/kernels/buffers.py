@@ -12,7 +12,7 @@ _CACHE_LINE = 64  # bytes
 def aligned(length: int, start_with: Array | None = None) -> Array:
     """A float64 buffer that starts on a cache line. It holds `start_with`, if given, and then garbage."""
     raw = np.empty(length + _CACHE_LINE // 8)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(raw))  # `raw.ctypes` takes several times as long
+    address = ctypes.addressof(ctypes.c_char.from_buffer(raw.data))  # `raw.ctypes` is much slower
     start = (-address % _CACHE_LINE) // 8
     buffer = raw[start : start + length]
     if start_with is not None:

@@ -18,7 +18,7 @@ CELL = np.dtype(
     [
         ("layer", np.int64),  # the one whose units are cutting it
         ("depth", np.int64),  # the number of splits that led to it
-        ("outline", np.uint64),  # its row of `polygons`
+        ("outline", np.uint32),  # its row of `polygons`
         ("n_vertices", np.int64),
         ("n_crossing", np.int64),
         ("sum_at", np.int64),  # where the partial map of its next layer starts in `maps`

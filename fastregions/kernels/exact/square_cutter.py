@@ -90,7 +90,7 @@ def _walk(
             if n_rows == top + 2:
                 half.outline = n_rows
                 n_rows += 1
-            cell.outline, spare_row = spare_row, np.int64(cell.outline)
+            cell.outline, spare_row = spare_row, cell.outline
             positive, negative = stack.polygons[cell.outline], stack.polygons[half.outline]
             sizes = geometry.split(polygon, n, line, highest, lowest, positive, negative)
             cell.n_vertices, half.n_vertices = sizes

@@ -94,7 +94,7 @@ def sort_crossing_units(
     first_bit, is_leaky = network.word_bits[np.uint64(shape[FIRST_WORD])], shape[LEAKY]
     n_queued = n_crossing = 0
     for index in range(whole.n_crossing):
-        unit, slot = units[index], np.int64(units[index].slot)
+        unit, slot = units[index], units[index].slot
         affine_map = du, dv, constant, tolerance2 = unit.du, unit.dv, unit.constant, unit.tolerance2
         on, crosses = side, 0
         # To avoid branches, a unit is written to both lists, and is overwritten where it doesn't belong.
