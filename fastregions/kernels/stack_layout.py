@@ -189,8 +189,10 @@ def _inherited_size(weights: Array, before: Array) -> tuple[float, float]:
             term = abs(weights[source]) * before[source].magnitude
             squares += (term * scale) * (term * scale)
             largest = term if term > largest else largest
-            if term < least and weights[source] and before[source].magnitude:
-                least = term
+            if term > 0:
+                least = term if term < least else least
+            elif weights[source] and before[source].magnitude:  # Their product has underflowed.
+                least = 0.0
         if scale != 1.0 or 1e-140 < largest < 1e140:
             return math.sqrt(squares) / scale, least
         scale = 1.0 / largest  # The squares were out of range, so add them up again.
