@@ -3,9 +3,9 @@
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import reduce
 from itertools import pairwise
 from pathlib import Path
@@ -76,9 +76,16 @@ def random_policy(sizes: Sequence[int], activation: str = "relu") -> fr.Policy:
 
 
 def with_layer_norm(policy: fr.Policy) -> fr.Policy:
-    *hidden, last = policy.network.steps
-    normed = (replace(step, norm=Norm.plain("LayerNorm", step.width, 1e-5)) for step in hidden)
-    return fr.Policy(network=replace(policy.network, steps=(*normed, last)))
+    """Put a LayerNorm before each ReLU. It goes through a state dict, which earlier revisions load too."""
+    tensors = {}
+    for index, (weight, bias) in enumerate(policy.layers):
+        linear, norm = 3 * index, 3 * index + 1
+        tensors |= {f"{linear}.weight": weight, f"{linear}.bias": bias}
+        if index < len(policy.hidden):
+            tensors |= {f"{norm}.weight": np.ones(len(bias)), f"{norm}.bias": np.zeros(len(bias))}
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(Path(folder, "policy.npz"), **tensors)
+        return fr.load_policy(Path(folder, "policy.npz"), activation="relu", head="linear")
 
 
 def timed(work: Callable[[], Any], repeats: int = 7, patience: float = 4.0) -> tuple[float, Any]:
