@@ -11,7 +11,6 @@ from typing import NamedTuple
 # The commit against which the targets for speeding up are set.
 REFERENCE = "8bdf2c0"
 THIS_CHECKOUT = Path(__file__).parents[1]
-MOST_TURNS = 21
 
 
 class Times(NamedTuple):
@@ -33,11 +32,13 @@ def check_out(revision: str, folder: Path) -> Path:
     return folder
 
 
-def in_turns(time_ours: Callable[[], float], time_theirs: Callable[[], float], patience: float) -> Times:
-    """Take turns until `patience` seconds are spent, so that a change in the machine's load affects both."""
+def in_turns(
+    time_ours: Callable[[], float], time_theirs: Callable[[], float], most_turns: int, patience: float
+) -> Times:
+    """Take turns, so that a change in load affects both. None begins after `patience` seconds."""
     ours: list[float] = []
     theirs: list[float] = []
-    while len(ours) < MOST_TURNS and sum(ours) + sum(theirs) < patience:
+    while len(ours) < most_turns and sum(ours) + sum(theirs) < patience:
         ours.append(time_ours())
         theirs.append(time_theirs())
     return Times(median(ours), median(theirs), median(map(operator.truediv, ours, theirs)))

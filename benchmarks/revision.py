@@ -22,7 +22,7 @@ from common import PHASE_PLANE, Row, available, network, random_policy, seconds,
 
 import fastregions as fr
 
-PATIENCE = 20  # seconds for each row, after which no further turn begins
+MOST_TURNS, PATIENCE = 21, 25
 SLOWEST = 1.1
 # How many times as fast as the reference these rows must be, and the goal.
 POLYGON_TARGETS = {
@@ -142,7 +142,7 @@ def compare(row: str, ours: Worker, theirs: Worker) -> tuple[Times, bool]:
         results.add(result)
         return float(time)
 
-    times = in_turns(partial(time_in, ours), partial(time_in, theirs), PATIENCE)
+    times = in_turns(partial(time_in, ours), partial(time_in, theirs), MOST_TURNS, PATIENCE)
     return times, len(results) == 1
 
 

@@ -14,7 +14,7 @@ from revision import digest
 
 import fastregions as fr
 
-PATIENCE = 20  # seconds for each row, after which no further turn begins
+MOST_TURNS, PATIENCE = 3, 45
 
 
 class Wait(NamedTuple):
@@ -96,7 +96,7 @@ def waits(scratch: Path, quick: bool) -> Iterator[Row]:
     ours.write_inputs()
     theirs.write_inputs()
     for wait in _all_waits(quick):
-        times = in_turns(partial(ours.time, wait), partial(theirs.time, wait), PATIENCE)
+        times = in_turns(partial(ours.time, wait), partial(theirs.time, wait), MOST_TURNS, PATIENCE)
         if wait.map_file:
             assert ours.digests(wait.map_file) == theirs.digests(wait.map_file), wait.work
         peer = f"{REFERENCE} {seconds(times.theirs)}"

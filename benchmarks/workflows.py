@@ -79,7 +79,9 @@ def batches(scratch: Path, quick: bool) -> Iterator[Row]:
     work = "`batch` of 1,000, peak memory"
     peer = f"of 100: {few_memory:.0f} MiB"
     yield Row(work, f"{memory:.0f} MiB", peer, memory / few_memory, must=1.2, at_most=True)
-    times = in_turns(lambda: batch(scratch / "in", 2)[0], lambda: batch(scratch / "in", 1)[0], patience=60)
+    times = in_turns(
+        lambda: batch(scratch / "in", 2)[0], lambda: batch(scratch / "in", 1)[0], most_turns=3, patience=100
+    )
     peer = f"one core {seconds(times.theirs)}"
     yield Row("`batch` of 1,000 on two cores", seconds(times.ours), peer, 1 / times.ratio, must=1.7, goal=1.9)
 

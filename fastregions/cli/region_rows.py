@@ -21,7 +21,7 @@ from .terminal_tables import Block, print_blocks
 
 _NUMBERS_AT_ONCE = 1 << 19
 _MOST_THREADS = 3  # They keep up with the one that prints. More would only hold more blocks in memory.
-_SWITCH_SECONDS = 1e-4
+_SWITCH_SECONDS = 2e-5
 
 
 def print_regions(

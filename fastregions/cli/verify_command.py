@@ -120,9 +120,8 @@ def _policy_in(checkpoint: Path, options: SubjectOptions) -> Policy:
 
 
 def _box(policy: Policy, options: VerifyOptions) -> Box:
-    if (
-        options.box_options.low is None
-    ):  # Choosing a box may play episodes, so what can't work is refused first.
+    if options.box_options.low is None:
+        # Choosing a box may play episodes, so what can't work is refused first.
         low, high = observation_bounds(policy)
         _require_searchable(
             policy, box_or_state([0.0] * policy.state_dim, (low < high).astype(float).tolist())

@@ -268,9 +268,7 @@ def _place_layer(
         note = notes[unit]
         relative_exponent = int(note.divisor) - largest_exponent
         note.divisor = _power_of_two(relative_exponent) if note.magnitude else 0.0
-        if (
-            note.magnitude and relative_exponent < -900
-        ):  # The unit is too small, beside the others, to be scaled.
-            evenness = 0.0
+        if note.magnitude and relative_exponent < -900:
+            evenness = 0.0  # The unit is too small, beside the others, to be scaled.
         note.magnitude *= note.divisor
     return largest_exponent, evenness

@@ -172,9 +172,8 @@ def checked_number(name: str, value: Any, low: float, high: float, whole: bool =
 
 def checked_limit(name: str, value: Any) -> int:
     """A limit such as `max_regions`, as an int. NaN would pass every comparison, and so lift the limit."""
-    if (
-        type(value) is int and 1 <= value <= sys.maxsize
-    ):  # The full check takes a twentieth of a small map's time.
+    # The full check takes a twentieth of a small map's time.
+    if type(value) is int and 1 <= value <= sys.maxsize:
         return value
     return int(checked_number(name, value, 1, math.inf))
 
