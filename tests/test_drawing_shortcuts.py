@@ -1,5 +1,6 @@
 """Each quick way of drawing, compared with what matplotlib or a plainer method gives."""
 
+import io
 import re
 import subprocess
 import sys
@@ -10,16 +11,19 @@ import numpy as np
 import pytest
 from matplotlib import rc_context
 from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+from PIL import Image
 from support import random_policy
 
 import fastregions as fr
 from fastregions import draw
 from fastregions.draw import animation
-from fastregions.draw.figure_layout import freeze_layout, new_figure
-from fastregions.draw.shapes import add_image
+from fastregions.draw.figure_layout import freeze_layout, new_figure, save_figure
+from fastregions.draw.shapes import add_image, add_polygons
 from fastregions.draw.style import Paper
 from fastregions.regions.adjacency import boundary_segments, shared_edges
 from fastregions.regions.colors import pattern_colors
+from fastregions.support.polygons import Polygons
 from fastregions.support.progress import unwatched
 
 WINDOW = fr.Window((-1, 3), (-0.02, 0.01))
@@ -151,3 +155,22 @@ def test_the_default_figure_of_a_default_grid_needs_no_kernel(tmp_path):
     )
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout.split() == ["m.png", "False"]
+
+
+@pytest.mark.browser
+def test_a_browser_fills_a_polygon_that_has_a_tiny_side(page, tmp_path):
+    """These are the corners of a CartPole agent's region, in points from the top left of its figure."""
+    x = [617.508763, 658.181972, 654.614390, 638.547361, 617.497641]
+    y = [146.841253, 187.212724, 179.527194, 161.391918, 146.822331]
+    figure = Figure((720 / 72, 360 / 72))
+    ax = figure.add_axes((0, 0, 1, 1), xlim=(0, 720), ylim=(360, 0), frameon=False, xticks=[], yticks=[])
+    polygons = Polygons(np.column_stack([x, y]), np.array([0, 5]), np.ones(1))
+    add_polygons(ax, polygons, np.array([[255, 0, 0]], np.uint8))
+    save_figure(figure, tmp_path / "m.svg")
+
+    page.driver.set_window_size(1200, 800)
+    page.driver.get((tmp_path / "m.svg").as_uri())
+    screen = Image.open(io.BytesIO(page.driver.get_screenshot_as_png())).convert("RGB")
+    pixels_per_point = 4 / 3
+    for across, down in [(631.1, 157.3), (650, 177)]:
+        assert screen.getpixel((int(across * pixels_per_point), int(down * pixels_per_point))) == (255, 0, 0)

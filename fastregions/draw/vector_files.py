@@ -80,9 +80,12 @@ def _svg_element(number: int, placement: _Placement) -> list[bytes]:
     """The text of a group, in parts."""
     group, transform, clip = placement
     box = f'x="{clip.xmin:f}" y="{clip.ymin:f}" width="{abs(clip.width):f}" height="{abs(clip.height):f}"'
+    # If browsers smooth the edges of a polygon that has a tiny side, they can leave a part of it unfilled.
+    rendering = "crispEdges" if isinstance(group, PolygonGroup) else "auto"
     opening = (
         f'<clipPath id="shapes-clip-{number}"><rect {box}/></clipPath>\n'
-        f'<g id="shapes-{number}" clip-path="url(#shapes-clip-{number})" stroke-width="{_width(group):f}">\n'
+        f'<g id="shapes-{number}" clip-path="url(#shapes-clip-{number})" stroke-width="{_width(group):f}" '
+        f'shape-rendering="{rendering}">\n'
     )
     parts = [opening.encode()]
     if isinstance(group, SegmentGroup):
