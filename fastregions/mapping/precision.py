@@ -20,6 +20,7 @@ from ..policy.policy import Policy
 from ..policy.rounding import fragile_share, merged_share, residues
 from ..space.window import Window, curved_surface, require_fit
 from ..support.arrays import Array
+from .blas_threads import one_blas_thread
 from .planes import window_plane
 from .surface_inputs import surface_inputs
 
@@ -60,15 +61,20 @@ def for_sampling(policy: Policy, window: Window) -> StackedNetwork | SteppedNetw
                 return stack
         probes = _probes_on(inputs.plane, 4 * PROBES)
 
-    if stack is not None and merged_share(network, probes[:PROBES]) <= _NEGLIGIBLE:
-        return stack
-    is_suspect = stack is not None or network.depth > _MOST_LAYERS or _has_inner_waves(network)
-    if is_suspect and fragile_share(network, probes) > _MOST_FRAGILE:
+    with one_blas_thread():
+        if stack is not None and merged_share(network, probes[:PROBES]) <= _NEGLIGIBLE:
+            return stack
+        if stack is not None or network.depth > _MOST_LAYERS or _has_inner_waves(network):
+            _refuse_if_fragile(network, probes)
+        return stepped(network, inputs, residues(network, probes[:PROBES]))
+
+
+def _refuse_if_fragile(network: Network, probes: Array) -> None:
+    if fragile_share(network, probes) > _MOST_FRAGILE:
         raise LimitError(
             "float64 can't decide this network's patterns: it overflows, or is so deep that rounding errors "
             "grow until they flip bits. Map its first layers, as a network of their own."
         )
-    return stepped(network, inputs, residues(network, probes[:PROBES]))
 
 
 def _has_inner_waves(network: Network) -> bool:
