@@ -26,7 +26,7 @@ def test_blocks_that_overlap_restore_the_setting():
 
 
 def test_sampling_from_several_threads_keeps_the_setting():
-    policy = random_policy([2, 16, 16, 1], activation="tanh")
+    policy = random_policy([16, 16], activation="tanh")
     fr.map_regions(policy, SQUARE, 16, "sample")  # Compiling may load another library.
     with threadpool_limits(2, "blas"), ThreadPoolExecutor(4) as pool:
         before = blas_threads()
